@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <charconv>
+#include <complex>
+#include <cstdint>
+#include <culprit/tensor/view.hpp>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <variant>
+
+namespace culprit {
+
+using element_value = std::variant<double, std::int64_t, std::uint64_t, std::complex<double>>;
+
+struct element {
+  std::int64_t index = 0;  ///< in row-major order, whatever the layout
+  dims coordinates;
+  element_value expected, actual;
+};
+
+/// What is known of one side alone.
+struct tensor_summary {
+  dtype type = dtype::float32;
+  dims shape;
+  std::int64_t nans = 0;
+  std::int64_t infinities = 0;
+  double rms = 0;
+};
+
+/// Errors and norms are taken over the positions where both sides are finite.
+struct comparison {
+  bool passed = true;
+  std::int64_t elements = 0;
+  std::int64_t finite_pairs = 0;
+  std::int64_t mismatches = 0;
+  std::int64_t nonfinite_mismatches = 0;  ///< those with a NaN or an infinity on either side
+  std::optional<element> first;
+  std::optional<element> worst;  ///< the mismatch with the largest error; a non-finite one wins
+  double max_abs_error = 0;
+  double max_rel_error = 0;  ///< relative to the expected value
+  double rmse = 0;
+  double nmse = 0;  ///< squared error over the expected values' squared norm
+  double cosine = 1;
+  tensor_summary expected, actual;
+  std::string problem;  ///< why the values could not be compared element by element
+  std::string path;     ///< inside a list, tuple or map: the part that the figures describe
+
+  explicit operator bool() const { return passed; }
+};
+
+namespace detail {
+
+inline std::string brief(double x, int digits = 3) {
+  std::array<char, 32> text{};
+  return {text.data(),
+          std::to_chars(text.data(), text.data() + text.size(), x, std::chars_format::general, digits).ptr};
+}
+
+inline std::string element_text(const element_value& value, dtype type) {
+  const int digits = facts(type).digits > 24 ? 17 : 8;
+  if (const auto* real = std::get_if<double>(&value)) return brief(*real, digits);
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) return std::to_string(*whole);
+  if (const auto* natural = std::get_if<std::uint64_t>(&value)) return std::to_string(*natural);
+  const auto z = std::get<std::complex<double>>(value);
+  return brief(z.real(), digits) + (std::signbit(z.imag()) ? "" : "+") + brief(z.imag(), digits) + 'i';
+}
+
+inline comparison incomparable(std::string why) {
+  comparison out;
+  out.passed = false;
+  out.mismatches = 1;
+  out.problem = std::move(why);
+  return out;
+}
+
+}  // namespace detail
+
+inline std::string to_string(const comparison& result) {
+  std::string out = result.path.empty() ? "" : "at " + detail::printable(result.path) + ": ";
+  if (!result.problem.empty()) return out + detail::printable(result.problem);
+  if (result.passed) return out + "close: largest error " + detail::brief(result.max_abs_error);
+  out += std::to_string(result.mismatches) + " of " + detail::counted(result.elements, "element") + " off";
+  if (result.worst) {
+    out += ", worst at " + to_string(result.worst->coordinates) + ": expected " +
+           detail::element_text(result.worst->expected, result.expected.type) + ", got " +
+           detail::element_text(result.worst->actual, result.actual.type);
+  }
+  return out;
+}
+
+inline std::ostream& operator<<(std::ostream& out, const comparison& result) { return out << to_string(result); }
+
+}  // namespace culprit

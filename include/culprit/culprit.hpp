@@ -1,0 +1,19 @@
+#pragma once
+
+#include <culprit/compare/compare.hpp>
+#include <culprit/graph/fusion.hpp>
+#include <culprit/graph/plan.hpp>
+#include <culprit/graph/split.hpp>
+#include <culprit/hunt.hpp>
+#include <culprit/probe/per_node.hpp>
+#include <culprit/probe/run.hpp>
+#include <culprit/probe/same_results.hpp>
+#include <culprit/report/text.hpp>
+#include <culprit/search/accumulate.hpp>
+#include <culprit/search/adaptive.hpp>
+#include <culprit/search/binary.hpp>
+#include <culprit/search/block.hpp>
+#include <culprit/search/defined.hpp>
+#include <culprit/search/sequential.hpp>
+#include <culprit/search/shrink.hpp>
+#include <culprit/search/skip.hpp>

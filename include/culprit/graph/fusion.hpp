@@ -1,0 +1,126 @@
+#pragma once
+
+#include <culprit/graph/indexed_graph.hpp>
+#include <functional>
+#include <numeric>
+#include <queue>
+#include <range/v3/algorithm/all_of.hpp>
+#include <utility>
+#include <vector>
+
+namespace culprit {
+namespace detail {
+
+/// Grows one group at a time. A group that swallows another goes on from where it was, so that a
+/// long run of overlapping groups is walked once.
+class fusion_finder {
+ public:
+  explicit fusion_finder(const graph_index& graph)
+      : graph_(graph), joined_(graph.node_count()), downstream_(graph.node_count()) {}
+
+  std::vector<std::vector<node_id>> groups() && {
+    for (const node_id n : graph_.ops()) {
+      if (!graph_.is_tensor(n) && joined_[to_index(n)] == 0) grow_from(n);
+    }
+    std::erase_if(groups_, [](const auto& group) { return group.empty(); });
+    for (auto& group : groups_) sort_unique(group);
+    ranges::sort(groups_, std::less<>(), [](const auto& group) { return group.front(); });
+    return std::move(groups_);
+  }
+
+ private:
+  void grow_from(node_id seed) {
+    groups_.emplace_back();
+    current_ = static_cast<std::uint32_t>(groups_.size());
+    last_ = seed;
+    frontier_ = {};
+    pending_.push_back(seed);
+    while (!pending_.empty() || (!frontier_.empty() && frontier_.top() < last_)) {
+      if (pending_.empty()) {
+        const node_id n = frontier_.top();
+        frontier_.pop();
+        walk_past(n);
+      } else {
+        const node_id n = pending_.back();
+        pending_.pop_back();
+        join(n);
+      }
+    }
+  }
+
+  void join(node_id n) {
+    const std::uint32_t earlier = std::exchange(joined_[to_index(n)], current_);
+    if (earlier == current_) return;
+    if (earlier != 0) append(pending_, std::exchange(groups_[earlier - 1], {}));
+    groups_.back().push_back(n);
+    last_ = std::max(last_, n);
+    for_each_source(graph_, n, [&](node_id source) {
+      if (!graph_.is_tensor(source) || downstream_[to_index(source)] == current_) pending_.push_back(source);
+    });
+    for_each_reader(graph_, n, [&](node_id reader) {
+      if (!graph_.is_tensor(n)) pending_.push_back(reader);
+      reach(reader);
+    });
+  }
+
+  void walk_past(node_id n) {
+    if (joined_[to_index(n)] == current_) return;
+    for_each_reader(graph_, n, [&](node_id reader) {
+      if (joined_[to_index(reader)] == current_) pending_.push_back(n);
+      reach(reader);
+    });
+  }
+
+  void reach(node_id n) {
+    if (std::exchange(downstream_[to_index(n)], current_) != current_) frontier_.push(n);
+  }
+
+  const graph_index& graph_;
+  std::vector<std::uint32_t> joined_, downstream_;  // the number of a group, from 1
+  std::vector<std::vector<node_id>> groups_;
+  std::uint32_t current_ = 0;
+  node_id last_{};
+  std::vector<node_id> pending_;
+  std::priority_queue<node_id, std::vector<node_id>, std::greater<>> frontier_;
+};
+
+}  // namespace detail
+
+/// The sets of ops that must stay together because values that are not tensors pass between
+/// them, with every op on a path between two members. Groups are disjoint and sorted.
+inline std::vector<std::vector<node_id>> fusion_groups(const graph_index& graph) {
+  return detail::fusion_finder(graph).groups();
+}
+
+template <class Node>
+struct fusions {
+  std::vector<std::vector<Node>> groups;  ///< those that the accelerator can take whole
+  std::vector<Node> accelerated;          ///< its ops, less the members of the other groups
+};
+
+/// Fusion groups for an accelerator that supports the ops for which `supports(node)` holds.
+template <graph G, std::predicate<const node_of<G>&> Supports>
+fusions<node_of<G>> fusion_groups(const G& g, const Supports& supports) {
+  const indexed_graph<G> indexed(g);
+  std::vector<bool> accelerated(indexed.index().node_count());
+  for (const node_id n : indexed.index().ops()) accelerated[to_index(n)] = supports(indexed.handle(n));
+  fusions<node_of<G>> out;
+  for (const auto& group : fusion_groups(indexed.index())) {
+    if (ranges::all_of(group, [&](node_id n) -> bool { return accelerated[to_index(n)]; })) {
+      out.groups.push_back(indexed.handles(group));
+    } else {
+      for (const node_id n : group) accelerated[to_index(n)] = false;
+    }
+  }
+  for (const node_id n : indexed.index().ops()) {
+    if (accelerated[to_index(n)]) out.accelerated.push_back(indexed.handle(n));
+  }
+  return out;
+}
+
+template <graph G>
+fusions<node_of<G>> fusion_groups(const G& g) {
+  return fusion_groups(g, [](const node_of<G>&) { return true; });
+}
+
+}  // namespace culprit

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <culprit/error.hpp>
+#include <culprit/graph/index.hpp>
+#include <culprit/graph/traits.hpp>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace culprit {
+namespace detail {
+
+/// Numbers handles as they come. Small integers, the usual handles of big graphs, skip the hash.
+template <class Handle>
+class numbering {
+ public:
+  /// False if the handle is there already.
+  bool add(const Handle& key) {
+    if (find(key)) return false;
+    if constexpr (std::integral<Handle>) {
+      if (const auto slot = static_cast<std::size_t>(key); slot < 4 * std::size_t{count_} + 1024) {
+        if (slot >= direct_.size()) direct_.resize(2 * slot + 1);
+        direct_[slot] = ++count_;
+        return true;
+      }
+    }
+    hashed_.emplace(key, count_++);
+    return true;
+  }
+
+  [[nodiscard]] std::optional<std::uint32_t> find(const Handle& key) const {
+    if constexpr (std::integral<Handle>) {
+      const auto slot = static_cast<std::size_t>(key);
+      if (slot < direct_.size() && direct_[slot] != 0) return direct_[slot] - 1;
+    }
+    const auto found = hashed_.find(key);
+    return found == hashed_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+ private:
+  std::vector<std::uint32_t> direct_;  // number + 1
+  std::unordered_map<Handle, std::uint32_t> hashed_;
+  std::uint32_t count_ = 0;
+};
+
+}  // namespace detail
+
+/// A user's graph with its index. It refers to the graph, which must outlive it. Copies are cheap.
+template <graph G>
+class indexed_graph {
+  using traits = graph_traits<G>;
+
+ public:
+  /// Throws bad_input for a cycle, a dangling input or a value that is produced twice.
+  explicit indexed_graph(const G& g) : graph_(&g) {
+    detail::graph_draft draft;
+    detail::numbering<value_of<G>> numbers;
+    for (auto&& listed : traits::nodes(g)) add_node(draft, numbers, listed);
+    for (const auto& n : handles_->nodes) add_edges(draft, numbers, n);
+    if constexpr (requires { traits::outputs(g); }) {
+      draft.lists_outputs = true;
+      for (auto&& v : traits::outputs(g)) {
+        const auto number = numbers.find(v);
+        if (!number) throw bad_input("the graph returns " + dangling(v));
+        draft.outputs.push_back(static_cast<value_id>(*number));
+      }
+    }
+    index_ = std::make_shared<const graph_index>(std::move(draft));
+  }
+  explicit indexed_graph(const G&&) = delete;
+
+  [[nodiscard]] const G& graph() const { return *graph_; }
+  [[nodiscard]] const graph_index& index() const { return *index_; }
+  /// For results that outlive this object.
+  [[nodiscard]] const std::shared_ptr<const graph_index>& shared_index() const { return index_; }
+
+  [[nodiscard]] const node_of<G>& handle(node_id n) const { return handles_->nodes[index_->position(n)]; }
+  [[nodiscard]] const value_of<G>& handle(value_id v) const { return handles_->values[to_index(v)]; }
+
+  [[nodiscard]] auto handles(const auto& ids) const {
+    std::vector<std::remove_cvref_t<decltype(handle(*ids.begin()))>> out;
+    out.reserve(ids.size());
+    for (const auto id : ids) out.push_back(handle(id));
+    return out;
+  }
+
+ private:
+  static constexpr bool names_values = requires(const G& g, const value_of<G>& v) { traits::value_name(g, v); };
+
+  void add_node(detail::graph_draft& draft, detail::numbering<value_of<G>>& numbers, const node_of<G>& n) {
+    const G& g = *graph_;
+    const auto position = static_cast<std::uint32_t>(handles_->nodes.size());
+    handles_->nodes.push_back(n);
+    if constexpr (requires { traits::name(g, n); }) draft.names.emplace_back(traits::name(g, n));
+    if constexpr (requires { traits::op(g, n); }) draft.ops.emplace_back(traits::op(g, n));
+    if constexpr (requires { traits::is_tensor(g, n); }) {
+      draft.is_tensor.push_back(traits::is_tensor(g, n));
+    } else {
+      draft.is_tensor.push_back(true);
+    }
+    const auto add_result = [&](const value_of<G>& v) {
+      if constexpr (names_values) draft.value_names.emplace_back(traits::value_name(g, v));
+      if (!numbers.add(v)) {
+        throw bad_input("node " + detail::quote(draft.name(position)) + " produces " +
+                        (names_values ? detail::quote(draft.value_names.back()) : "a value") +
+                        " again; expected each value to be produced once");
+      }
+      draft.results.push(static_cast<value_id>(handles_->values.size()));
+      draft.producer.push_back(position);
+      handles_->values.push_back(v);
+    };
+    if constexpr (detail::lists_results<G>) {
+      for (auto&& v : traits::outputs(g, n)) add_result(v);
+    } else {
+      add_result(n);
+    }
+    draft.results.end_list();
+  }
+
+  void add_edges(detail::graph_draft& draft, const detail::numbering<value_of<G>>& numbers, const node_of<G>& n) const {
+    const std::size_t position = draft.kinds.size();
+    for (auto&& v : traits::inputs(*graph_, n)) {
+      const auto number = numbers.find(v);
+      if (!number) throw bad_input("node " + detail::quote(draft.name(position)) + " reads " + dangling(v));
+      draft.inputs.push(static_cast<value_id>(*number));
+    }
+    draft.inputs.end_list();
+    if constexpr (requires { traits::kind(*graph_, n); }) {
+      draft.kinds.push_back(traits::kind(*graph_, n));
+    } else {
+      draft.kinds.push_back(draft.inputs[position].empty() ? node_kind::input : node_kind::op);
+    }
+  }
+
+  // The traits are not asked for a name: the handle is no part of the graph, and may be null.
+  static std::string dangling([[maybe_unused]] const value_of<G>& v) {
+    std::string what = "a value";
+    if constexpr (std::integral<value_of<G>>) {
+      what = "value " + std::to_string(v);
+    } else if constexpr (std::is_class_v<value_of<G>> && std::convertible_to<value_of<G>, std::string_view>) {
+      what = detail::quote(v);
+    }
+    return what + ", which no node produces; expected an input, a constant or an op's result";
+  }
+
+  struct handle_lists {
+    std::vector<node_of<G>> nodes;
+    std::vector<value_of<G>> values;
+  };
+
+  const G* graph_;
+  std::shared_ptr<handle_lists> handles_ = std::make_shared<handle_lists>();
+  std::shared_ptr<const graph_index> index_;
+};
+
+}  // namespace culprit

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <ranges>
+#include <type_traits>
+#include <utility>
+
+namespace culprit {
+
+/// Specialize this for your graph type, with static functions. Required:
+///
+///   nodes(g)          a range of node handles, in any order
+///   inputs(g, node)   a range of the values that the node reads
+///
+/// A handle is anything that can be copied, compared and hashed. Optional:
+///
+///   outputs(g, node)      the node's value handles; by default a node stands for its one result
+///   outputs(g)            the values that the graph returns; by default, op results nobody reads
+///   kind(g, node)         a node_kind; by default a node that reads nothing is an input
+///   is_tensor(g, node)    false for an op whose result is a tuple, a list or a size
+///   name(g, node), op(g, node), value_name(g, value)   text for reports
+template <class G>
+struct graph_traits;
+
+namespace detail {
+
+template <class T>
+concept handle = std::copyable<T> && std::equality_comparable<T> && requires(const T& value) {
+  { std::hash<T>{}(value) } -> std::convertible_to<std::size_t>;
+};
+
+template <class G>
+concept lists_nodes = requires(const G& g) {
+  { graph_traits<G>::nodes(g) } -> std::ranges::input_range;
+};
+
+}  // namespace detail
+
+/// The user's handle for a node of G.
+template <detail::lists_nodes G>
+using node_of = std::ranges::range_value_t<decltype(graph_traits<G>::nodes(std::declval<const G&>()))>;
+
+namespace detail {
+
+template <class G>
+concept lists_results = requires(const G& g, const node_of<G>& n) {
+  { graph_traits<G>::outputs(g, n) } -> std::ranges::input_range;
+};
+
+template <class G>
+struct value_handle {
+  using type = node_of<G>;
+};
+
+template <lists_results G>
+struct value_handle<G> {
+  using type = std::ranges::range_value_t<decltype(graph_traits<G>::outputs(std::declval<const G&>(),
+                                                                            std::declval<const node_of<G>&>()))>;
+};
+
+template <class R, class T>
+concept range_of = std::ranges::input_range<R> && std::convertible_to<std::ranges::range_reference_t<R>, T>;
+
+}  // namespace detail
+
+/// The user's handle for a value of G.
+template <detail::lists_nodes G>
+using value_of = typename detail::value_handle<G>::type;
+
+template <class G>
+concept graph = detail::lists_nodes<G> && detail::handle<node_of<G>> && detail::handle<value_of<G>> &&
+                requires(const G& g, const node_of<G>& n) {
+                  { graph_traits<G>::inputs(g, n) } -> detail::range_of<value_of<G>>;
+                };
+
+}  // namespace culprit

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <culprit/probe/arguments.hpp>
+#include <culprit/probe/comparator.hpp>
+#include <culprit/probe/outcome.hpp>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace culprit {
+
+/// When one of these runs out, the search stops with what it has proved.
+struct budget {
+  std::optional<std::size_t> probes{};
+  std::optional<std::chrono::duration<double>> time{};  ///< checked between runs
+  std::function<bool()> cancelled{};                    ///< asked before each run
+};
+
+/// The options that policies read.
+struct search_settings {
+  bool find_all = false;
+  bool accumulate_error = false;
+  bool all_outputs = false;
+  bool return_intermediate = false;
+};
+
+template <graph G, class T>
+struct options {
+  comparator<T> compare{};
+
+  bool find_all = false;             ///< sequential and binary go on past the first culprit
+  bool accumulate_error = false;     ///< the classic policies feed the candidate its own results
+  bool all_outputs = false;          ///< they compare a region's outputs, not just its target
+  bool return_intermediate = false;  ///< run_nodes compares every op
+
+  std::optional<std::string> start{};  ///< the first op to search, by name
+  std::optional<std::string> end{};    ///< the last
+
+  /// May remove ops from a list before it is probed. The numbers are the list's half-open position
+  /// in the range (binary, skip), or -1 and -1.
+  std::function<void(std::vector<node_of<G>>&, std::ptrdiff_t, std::ptrdiff_t)> exclude{};
+
+  /// Gets each failing region twice: with the reference's inputs, labelled "<first value>_cpu", and
+  /// with the candidate's, labelled "<first value>_acc".
+  std::function<void(arguments<const T>, const region<G>&, const std::string&)> export_region{};
+
+  std::function<void(const step&)> on_step{};
+
+  budget limits{};
+  bool blame_passes = true;  ///< look for the candidate's passes whose disabling cures a culprit
+};
+
+}  // namespace culprit

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cmath>
+#include <culprit/report/report.hpp>
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace culprit {
+namespace detail {
+
+using json = nlohmann::ordered_json;
+
+inline constexpr int report_version = 1;
+
+/// JSON has no words for NaN and infinity, so they become strings.
+inline json number_json(double x) { return std::isfinite(x) ? json(x) : json(brief(x)); }
+
+inline json element_json(const element_value& value) {
+  if (const auto* real = std::get_if<double>(&value)) return number_json(*real);
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) return *whole;
+  if (const auto* natural = std::get_if<std::uint64_t>(&value)) return *natural;
+  const auto z = std::get<std::complex<double>>(value);
+  return json::array({number_json(z.real()), number_json(z.imag())});
+}
+
+inline json dims_json(const dims& items) { return std::vector<std::int64_t>(items.begin(), items.end()); }
+
+inline json comparison_json(const comparison& c) {
+  json out{{"elements", c.elements}, {"mismatches", c.mismatches}};
+  if (!c.path.empty()) out["path"] = c.path;
+  if (!c.problem.empty()) {
+    out["problem"] = c.problem;
+    return out;
+  }
+  out["dtype"] = to_string(c.expected.type);
+  out["shape"] = dims_json(c.expected.shape);
+  out["max_abs_error"] = number_json(c.max_abs_error);
+  out["nmse"] = number_json(c.nmse);
+  if (c.worst) {
+    out["worst"] = {{"at", dims_json(c.worst->coordinates)},
+                    {"expected", element_json(c.worst->expected)},
+                    {"actual", element_json(c.worst->actual)}};
+  }
+  return out;
+}
+
+class report_writer {
+ public:
+  explicit report_writer(const report& r) : report_(r), graph_(*r.graph) {}
+
+  [[nodiscard]] json all() const {
+    const report& r = report_;
+    json out{{"version", report_version},  {"verdict", to_string(r.verdict)}, {"search", r.policy},
+             {"probes", r.probes},         {"ops_compiled", r.ops_compiled},  {"pass_runs", r.pass_runs},
+             {"ops", graph_.ops().size()}, {"intermittent", r.intermittent}};
+    if (!r.stopped.empty()) out["stopped"] = r.stopped;
+    out["culprits"] = each(r.culprits);
+    out["harmless"] = each(r.harmless);
+    out["drift"] = each(r.drift);
+    out["other_failures"] = json::array();
+    for (const outcome& other : r.other_failures) out["other_failures"].push_back(with_region(other));
+    if (r.whole) out["whole"] = of(*r.whole);
+    if (r.healed) out["healed"] = of(*r.healed);
+    if (r.smallest_failing) out["smallest_failing"] = with_region(*r.smallest_failing);
+    out["plan"] = each(r.plan.parts);
+    out["steps"] = each(r.steps);
+    return out;
+  }
+
+ private:
+  template <class Items>
+  [[nodiscard]] json each(const Items& items) const {
+    json out = json::array();
+    for (const auto& item : items) out.push_back(of(item));
+    return out;
+  }
+
+  [[nodiscard]] json names(const auto& ids) const {
+    json out = json::array();
+    for (const auto id : ids) out.push_back(graph_.name(id));
+    return out;
+  }
+
+  [[nodiscard]] json of(node_id n) const {
+    return {{"name", graph_.name(n)}, {"op", graph_.op(n)}, {"outputs", names(graph_.outputs(n))}};
+  }
+
+  [[nodiscard]] json of(const outcome& result) const {
+    json out{{"status", to_string(result.kind)}, {"score", number_json(result.score)}};
+    if (!result.message.empty()) out["message"] = result.message;
+    if (!result.wrong.empty()) out["value"] = graph_.name(result.wrong.front());
+    if (result.difference) out["difference"] = comparison_json(*result.difference);
+    return out;
+  }
+
+  [[nodiscard]] json with_region(const outcome& result) const {
+    json out = of(result);
+    if (result.region) out["region"] = names(result.region->ops);
+    return out;
+  }
+
+  [[nodiscard]] json of(const finding& found) const {
+    json out{{"failure", to_string(found.failure)},
+             {"nodes", each(found.nodes)},
+             {"minimal", found.minimal},
+             {"evidence", with_region(found.evidence)}};
+    if (found.cure) out["cured_by_disabling"] = *found.cure;
+    return out;
+  }
+
+  [[nodiscard]] json of(const error_source& source) const {
+    json out = of(source.node);
+    out["added"] = number_json(source.added);
+    out["share"] = number_json(source.share);
+    return out;
+  }
+
+  [[nodiscard]] json of(const fallback_plan::part& part) const {
+    return {{"tag", part.tag}, {"backend", to_string(part.backend)}, {"nodes", names(part.ops)}};
+  }
+
+  [[nodiscard]] json of(const step& s) const {
+    return {{"ops", s.result.region->ops.size()},
+            {"status", to_string(s.result.kind)},
+            {"score", number_json(s.result.score)},
+            {"conclusion", s.conclusion}};
+  }
+
+  const report& report_;
+  const graph_index& graph_;
+};
+
+/// Names are not always valid UTF-8, and JSON must be.
+inline std::string dump_json(const json& value, int indent = 1) {
+  return value.dump(indent, ' ', false, json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace detail
+
+/// The report as JSON text. docs/formats.md lists the fields.
+inline std::string to_json(const report& r) { return detail::dump_json(detail::report_writer(r).all()); }
+
+}  // namespace culprit

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <concepts>
+#include <culprit/probe/prober.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace culprit {
+
+/// Nodes to blame, and the probe in which they were seen to fail.
+struct finding {
+  std::vector<node_id> nodes;
+  outcome evidence;
+  /// How they fail in the graph. Cut out, they may fail another way; `evidence` says which.
+  status failure = evidence.kind;
+  /// Whether it was shown that no op, or fusion group, can be dropped.
+  bool minimal = evidence.region && evidence.region->ops.size() == 1;
+  /// A smallest set of the candidate's passes whose disabling cures it: empty if disabling all of
+  /// them does not, and unset if that was not tried.
+  std::optional<std::vector<std::string>> cure{};
+};
+
+/// A node that adds error.
+struct error_source {
+  node_id node{};
+  double added = 0;  ///< relative to the size of its result; infinite for an integer or a NaN
+  double share = 0;  ///< the estimated part of the outputs' squared error that comes from it
+};
+
+/// What a policy has learned so far.
+struct findings {
+  std::vector<finding> culprits;
+  std::vector<error_source> harmless;   ///< they differ, but the outputs would pass with that alone
+  std::vector<error_source> drift;      ///< largest share first, when rounding adds up
+  std::vector<outcome> other_failures;  ///< met on the way, and not the one that was being followed
+  std::vector<node_id> also_healed;     ///< not to blame, but the plan needs them on the reference
+  std::size_t passes_needed = 1;        ///< how often the healed graph must pass
+};
+
+/// A policy adds to `findings` as it goes, so that nothing is lost when a budget stops it.
+/// It may have a static `name` for the log.
+template <class S>
+concept search_policy = std::copyable<S> && std::invocable<const S&, prober&, findings&>;
+
+namespace detail {
+
+/// Probes what the exclusion function leaves of `ops`, with the last op as the target.
+inline outcome probe_to_last(prober& p, std::span<const node_id> ops, std::ptrdiff_t begin = -1,
+                             std::ptrdiff_t end = -1) {
+  const std::vector<node_id> left = p.remaining(ops, begin, end);
+  return left.empty() ? outcome{} : p.probe(left, std::span(left).last(1));
+}
+
+inline void blame_region(findings& out, const outcome& evidence) {
+  out.culprits.push_back({evidence.region->ops, evidence});
+}
+
+/// The least i in [low, high) for which `holds(i)`, or else `high`, which is not tried.
+template <class Predicate>
+std::size_t first_where(std::size_t low, std::size_t high, const Predicate& holds) {
+  while (low < high) {
+    const std::size_t middle = low + (high - low) / 2;
+    if (holds(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
+}  // namespace detail
+}  // namespace culprit

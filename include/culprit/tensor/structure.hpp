@@ -1,0 +1,58 @@
+#pragma once
+
+#include <culprit/tensor/traits.hpp>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <variant>
+
+// A value is a tensor, or a variant, optional, tuple, list or map of values, or anything else.
+namespace culprit::detail {
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_instance = false;
+template <template <class...> class Template, class... Args>
+inline constexpr bool is_instance<Template<Args...>, Template> = true;
+
+template <class T>
+concept variant_value = is_instance<T, std::variant>;
+template <class T>
+concept optional_value = is_instance<T, std::optional>;
+template <class T>
+concept tuple_value = is_instance<T, std::tuple> || is_instance<T, std::pair>;
+template <class T>
+concept list_value = std::ranges::sized_range<T> && !tensor<T> && !text<T>;
+template <class T>
+concept map_value = list_value<T> && requires { typename T::mapped_type; };
+
+template <class T>
+concept has_clone = requires(const T& t) {
+  { tensor_traits<T>::clone(t) } -> std::convertible_to<T>;
+};
+
+/// A copy through which the original cannot be changed.
+template <class T>
+T clone(const T& value) {
+  if constexpr (has_clone<T>) {
+    return tensor_traits<T>::clone(value);
+  } else if constexpr (variant_value<T>) {
+    return std::visit([](const auto& held) { return T(detail::clone(held)); }, value);
+  } else if constexpr (optional_value<T>) {
+    return value ? T(detail::clone(*value)) : T();
+  } else if constexpr (tuple_value<T>) {
+    return std::apply([](const auto&... items) { return T(detail::clone(items)...); }, value);
+  } else if constexpr (map_value<T>) {
+    T out;
+    for (const auto& [key, item] : value) out.emplace(key, detail::clone(item));
+    return out;
+  } else if constexpr (list_value<T> && requires(T list) { list.push_back(std::move(*list.begin())); }) {
+    T out;
+    for (const auto& item : value) out.push_back(detail::clone(item));
+    return out;
+  } else {
+    static_assert(std::copy_constructible<T>, "culprit: a move-only value needs tensor_traits<T>::clone");
+    return value;
+  }
+}
+
+}  // namespace culprit::detail
