@@ -140,6 +140,13 @@ auto addresses(const R& values) {
   return out;
 }
 
+template <class T>
+std::vector<T*> pointers(std::vector<T>& values) {
+  std::vector<T*> out;
+  for (T& value : values) out.push_back(std::addressof(value));
+  return out;
+}
+
 inline void check_input_count(const graph_index& graph, std::size_t given) {
   const auto wanted = graph.inputs();
   if (given == wanted.size()) return;

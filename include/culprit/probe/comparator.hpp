@@ -87,7 +87,12 @@ class comparator {
     };
   }
 
-  /// Fills in `figures` where there are any.
+  [[nodiscard]] bool accepts(const T& expected, const T& actual, const std::string& name = {}) const {
+    comparison figures;
+    return (*this)(expected, actual, name, figures).passed;
+  }
+
+  /// For the searches. Fills in `figures` where there are any.
   detail::judgement operator()(const T& expected, const T& actual, const std::string& name, comparison& figures) const {
     if (!judge_) throw bad_input("the values have no tensor_traits and no ==; expected a function in options.compare");
     return judge_(expected, actual, name, figures);

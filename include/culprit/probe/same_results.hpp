@@ -30,8 +30,7 @@ auto run_on_clones(Model& model, const Inputs& inputs) {
   using T = std::ranges::range_value_t<Inputs>;
   std::vector<T> clones;
   for (const T& input : inputs) clones.push_back(detail::clone(input));
-  std::vector<T*> lent;
-  for (T& input : clones) lent.push_back(std::addressof(input));
+  const std::vector<T*> lent = pointers(clones);
   arguments<T> operands(lent);
   return model(operands);
 }

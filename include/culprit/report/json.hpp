@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <culprit/report/report.hpp>
+#include <culprit/tensor/file.hpp>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -139,5 +140,7 @@ inline std::string dump_json(const json& value, int indent = 1) {
 
 /// The report as JSON text. docs/formats.md lists the fields.
 inline std::string to_json(const report& r) { return detail::dump_json(detail::report_writer(r).all()); }
+
+inline void save_json(const std::filesystem::path& file, const report& r) { detail::write_file(file, to_json(r)); }
 
 }  // namespace culprit

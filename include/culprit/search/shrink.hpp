@@ -163,8 +163,7 @@ shrunk<G, T> shrink(const G& g, const Inputs& inputs, Evaluate&& evaluate, Still
   std::size_t invalid = 0;
   const auto fails = [&](const region_ids& ids) -> bool {
     std::vector<T> clones = clones_for(ids);
-    std::vector<T*> lent;
-    for (T& input : clones) lent.push_back(std::addressof(input));
+    const std::vector<T*> lent = detail::pointers(clones);
     ++queries;
     try {
       return still_fails(region<G>(whole, ids), arguments<T>(lent));

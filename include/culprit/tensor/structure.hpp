@@ -51,6 +51,9 @@ T clone(const T& value) {
     return out;
   } else {
     static_assert(std::copy_constructible<T>, "culprit: a move-only value needs tensor_traits<T>::clone");
+    static_assert(
+        !requires { requires tensor_traits<T>::borrows; },
+        "culprit: the values of a search must own their memory; a view or a map does not");
     return value;
   }
 }

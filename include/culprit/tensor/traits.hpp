@@ -12,6 +12,7 @@ namespace culprit {
 ///
 ///   view(t)    a tensor_view of it
 ///   clone(t)   a copy that shares no memory; needed if the type is move-only or its copies share
+///   borrows    true for a type that never owns its memory: it can be compared, but not cloned
 template <class T>
 struct tensor_traits {};
 
@@ -23,6 +24,7 @@ concept tensor = requires(const T& t) {
 template <>
 struct tensor_traits<tensor_view> {
   static const tensor_view& view(const tensor_view& t) { return t; }
+  static constexpr bool borrows = true;
 };
 
 /// A number is a tensor of rank 0.
@@ -55,6 +57,7 @@ template <class T>
   requires detail::is_flat_array<T>
 struct tensor_traits<T> {
   static tensor_view view(const T& t) { return view_of(std::data(t), {static_cast<std::int64_t>(std::size(t))}); }
+  static constexpr bool borrows = std::ranges::borrowed_range<T>;
 };
 
 template <tensor T>

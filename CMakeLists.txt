@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(culprit VERSION 0.0.0 LANGUAGES CXX DESCRIPTION "Names the nodes that make one backend differ from another")
+
+find_package(range-v3 REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(culprit INTERFACE)
+add_library(culprit::culprit ALIAS culprit)
+target_include_directories(culprit INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include)
+target_compile_features(culprit INTERFACE cxx_std_20)
+target_link_libraries(culprit INTERFACE range-v3::range-v3 Threads::Threads)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/development.cmake)
+  include(cmake/optional.cmake)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+  add_subdirectory(tests)
+endif()

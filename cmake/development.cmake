@@ -1,0 +1,28 @@
+# Flags for the project's own programs. A project that includes culprit gets none of them.
+option(CULPRIT_WERROR "Treat warnings as errors" OFF)
+set(CULPRIT_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+set(culprit_flags -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
+if(CULPRIT_WERROR)
+  list(APPEND culprit_flags -Werror)
+endif()
+# The documented figures are for a plain -O2 build.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CXX_FLAGS MATCHES "-O")
+  list(APPEND culprit_flags -O2)
+endif()
+if(CULPRIT_SANITIZE)
+  list(APPEND culprit_flags -fsanitize=${CULPRIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${CULPRIT_SANITIZE})
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${culprit_flags}>")
+
+# culprit_program(NAME SOURCE... [USES TARGET...])
+function(culprit_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE culprit::culprit ${arg_USES})
+endfunction()

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <zip.h>
+
+#include <array>
+#include <culprit/tensor/npy.hpp>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace culprit {
+
+/// The arrays of a .npz file, compressed or not, by name. Needs libzip.
+inline std::map<std::string, buffer> load_npz(const std::filesystem::path& file) {
+  const auto refuse = [&](const std::string& why) {
+    return bad_input("cannot read " + detail::quote(file.string()) + ": " + why);
+  };
+  int code = 0;
+  const std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open(file.c_str(), ZIP_RDONLY, &code), zip_discard);
+  if (!archive) throw refuse(code == ZIP_ER_NOENT ? "there is no such file" : "it is not a whole .npz archive");
+
+  std::map<std::string, buffer> arrays;
+  const auto count = static_cast<zip_uint64_t>(zip_get_num_entries(archive.get(), 0));
+  for (zip_uint64_t i = 0; i < count; ++i) {
+    const char* listed = zip_get_name(archive.get(), i, 0);
+    const std::string name = listed == nullptr ? "" : listed;
+    if (!name.ends_with(".npy") || name.starts_with("__MACOSX/")) continue;
+    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> entry(zip_fopen_index(archive.get(), i, 0), zip_fclose);
+    if (!entry) throw refuse(detail::quote(name) + ": " + zip_strerror(archive.get()));
+    // Read to the end and not to the stated size: that is when libzip checks the CRC.
+    std::string bytes;
+    std::array<char, 1 << 16> chunk{};
+    for (zip_int64_t got = 0; (got = zip_fread(entry.get(), chunk.data(), chunk.size())) != 0;) {
+      if (got < 0) throw refuse(detail::quote(name) + ": " + zip_file_strerror(entry.get()));
+      bytes.append(chunk.data(), static_cast<std::size_t>(got));
+    }
+    try {
+      arrays.insert_or_assign(name.substr(0, name.size() - 4), parse_npy(bytes));
+    } catch (const bad_input& problem) {
+      throw refuse(detail::quote(name) + ": " + problem.what());
+    }
+  }
+  return arrays;
+}
+
+}  // namespace culprit

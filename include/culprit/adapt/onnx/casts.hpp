@@ -1,0 +1,88 @@
+#pragma once
+
+#include <culprit/adapt/onnx/cut.hpp>
+#include <culprit/adapt/onnx/ort.hpp>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+// Changing the precision of a model's values.
+namespace culprit::detail {
+
+using type_map = std::unordered_map<std::string, std::optional<dtype>>;
+
+/// Adds the dtype of every value that is read or returned, as ONNX Runtime infers it.
+inline void infer_types(::onnx::ModelProto proto, const std::filesystem::path& data_folder, type_map& types) {
+  ::onnx::GraphProto& graph = *proto.mutable_graph();
+  for (const auto& t : graph.initializer()) types[t.name()] = dtype_from_onnx(t.data_type());
+  for (const auto& input : graph.input()) types[input.name()] = dtype_from_onnx(input.type().tensor_type().elem_type());
+  std::vector<std::string> used;
+  for (const auto& output : graph.output()) used.push_back(output.name());
+  for (const auto& node : graph.node()) {
+    append(used, node.input());
+    add_captures(node, used);
+  }
+  sort_unique(used);
+  std::erase_if(used, [&](const std::string& name) { return name.empty() || types.contains(name); });
+  if (used.empty()) return;
+  std::unordered_set<std::string> listed;
+  for (const auto& output : graph.output()) listed.insert(output.name());
+  for (const std::string& name : used) {
+    if (!listed.contains(name)) graph.add_output()->set_name(name);
+  }
+  const Ort::Session runtime = onnx::ort{.optimize = false}.open(proto, data_folder);
+  for (std::size_t i = 0; i < runtime.GetOutputCount(); ++i) {
+    const Ort::TypeInfo info = runtime.GetOutputTypeInfo(i);
+    types[runtime.GetOutputNameAllocated(i, Ort::AllocatorWithDefaultOptions()).get()] =
+        info.GetONNXType() == ONNX_TYPE_TENSOR ? dtype_from_onnx(info.GetTensorTypeAndShapeInfo().GetElementType())
+                                               : std::nullopt;
+  }
+}
+
+inline std::optional<dtype> type_of(const type_map& types, const std::string& name) {
+  const auto found = types.find(name);
+  return found == types.end() ? std::nullopt : found->second;
+}
+
+inline void add_cast(::onnx::GraphProto& graph, const std::string& from, const std::string& to, dtype type) {
+  ::onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type("Cast");
+  node.add_input(from);
+  node.add_output(to);
+  ::onnx::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name("to");
+  attribute.set_type(::onnx::AttributeProto::INT);
+  attribute.set_i(onnx_code(type));
+}
+
+/// Takes the nodes out of a graph, to be put back with others between them.
+inline auto take_nodes(::onnx::GraphProto& graph) {
+  google::protobuf::RepeatedPtrField<::onnx::NodeProto> nodes;
+  nodes.Swap(graph.mutable_node());
+  return nodes;
+}
+
+/// Puts `bridge(graph, source, name)` between each value that `chosen(name)` picks and its readers.
+/// The source is renamed rather than the readers, so that bodies that capture it need no change.
+void intercept(onnx::cut_model& piece, const auto& chosen, const auto& bridge) {
+  const auto renamed = [](const std::string& name) { return name + "/culprit.source"; };
+  ::onnx::GraphProto& graph = *piece.proto.mutable_graph();
+  auto nodes = take_nodes(graph);
+  std::unordered_set<std::string> bridged;
+  const auto divert = [&](std::string& name) {
+    if (!chosen(name)) return;
+    if (bridged.insert(name).second) bridge(graph, renamed(name), name);
+    name = renamed(name);
+  };
+  for (auto& input : *graph.mutable_input()) divert(*input.mutable_name());
+  for (auto& t : *graph.mutable_initializer()) divert(*t.mutable_name());
+  for (auto& feed : piece.feeds) divert(feed.first);
+  for (auto& node : nodes) {
+    ::onnx::NodeProto& added = *graph.add_node() = std::move(node);
+    for (std::string& name : *added.mutable_output()) divert(name);
+  }
+}
+
+}  // namespace culprit::detail

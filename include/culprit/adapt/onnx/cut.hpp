@@ -1,0 +1,82 @@
+#pragma once
+
+#include <culprit/adapt/onnx/model.hpp>
+#include <culprit/adapt/onnx/value.hpp>
+#include <culprit/graph/region.hpp>
+#include <culprit/probe/arguments.hpp>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+namespace culprit::onnx {
+
+/// A region as a model of its own, with what to feed it.
+struct cut_model {
+  ::onnx::ModelProto proto;  ///< external tensors still refer to the whole model's data folder
+  std::vector<std::pair<std::string, value>> feeds;
+  std::vector<std::string> outputs;  ///< the region's, in which a name may repeat
+};
+
+enum class input_shapes : std::uint8_t {
+  declared,  ///< the model's own inputs keep their symbolic dimensions
+  actual,
+};
+
+/// Cuts a region out so that a runtime treats it as it did in the whole model: the header and each
+/// node are copied as they are, initializers stay initializers and stay shared, and an entering value
+/// that the runtime could have folded becomes an initializer too.
+inline cut_model cut(const region<model>& r, arguments<value> inputs, input_shapes shapes = input_shapes::declared) {
+  const model& whole = r.graph();
+  cut_model out{whole.header(), {}, r.outputs()};
+  ::onnx::GraphProto& graph = *out.proto.mutable_graph();
+  graph.set_name(whole.proto().graph().name().empty() ? "region" : whole.proto().graph().name());
+
+  std::vector<::onnx::ValueInfoProto> defaulted;  // inputs with an initializer go after the others
+  std::size_t room_to_fold = std::size_t{1} << 29U;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const std::string& name = r.inputs()[i];
+    const auto* dense = std::get_if<buffer>(&inputs[i]);
+    if (dense != nullptr && whole.is_foldable(name) && dense->size_bytes() <= room_to_fold) {
+      room_to_fold -= dense->size_bytes();
+      *graph.add_initializer() = detail::to_proto(name, *dense);
+      if (out.proto.ir_version() < 4) defaulted.push_back(detail::describe(name, inputs[i]));
+      continue;
+    }
+    const ::onnx::ValueInfoProto* declared = whole.declaration(name);
+    const bool keeps_declaration =
+        declared != nullptr &&
+        (dense == nullptr ? declared->has_type() : shapes == input_shapes::declared && whole.lists_as_input(name));
+    *graph.add_input() = keeps_declaration ? *declared : detail::describe(name, inputs[i]);
+    out.feeds.emplace_back(name, inputs[i]);
+  }
+
+  std::vector<node_id> nodes = r.ids().constants;
+  detail::append(nodes, r.ids().ops);
+  detail::sort_unique(nodes);
+  std::unordered_set<std::string> exposed(r.outputs().begin(), r.outputs().end());
+  for (const node_id n : nodes) {
+    const model::entry& e = whole.entries()[r.whole().handle(n)];
+    if (e.node != nullptr) *graph.add_node() = *e.node;
+    if (e.initializer != nullptr) *graph.add_initializer() = *e.initializer;
+    if (e.sparse != nullptr) *graph.add_sparse_initializer() = *e.sparse;
+    for (const std::string& name : e.outputs) {
+      const ::onnx::ValueInfoProto* declared = whole.declaration(name);
+      if (declared == nullptr) continue;
+      if (whole.lists_as_input(name)) {
+        defaulted.push_back(*declared);
+      } else if (!exposed.contains(name)) {
+        *graph.add_value_info() = *declared;
+      }
+    }
+  }
+  for (auto& input : defaulted) *graph.add_input() = std::move(input);
+  for (const std::string& name : r.outputs()) {
+    if (exposed.erase(name) == 0) continue;
+    ::onnx::ValueInfoProto& output = *graph.add_output();
+    if (const auto* declared = whole.declaration(name)) output = *declared;
+    output.set_name(name);
+  }
+  return out;
+}
+
+}  // namespace culprit::onnx

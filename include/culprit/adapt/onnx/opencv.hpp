@@ -1,0 +1,103 @@
+#pragma once
+
+#include <culprit/adapt/onnx/cut.hpp>
+#include <culprit/adapt/onnx/ort.hpp>
+#include <opencv2/core/utils/logger.hpp>
+#include <opencv2/dnn.hpp>
+#include <string>
+#include <vector>
+
+namespace culprit::detail {
+
+inline cv::Mat to_mat(const onnx::value& held) {
+  const auto* dense = std::get_if<buffer>(&held);
+  if (dense == nullptr) throw unsupported("OpenCV takes only tensors of numbers");
+  buffer floats = convert(*dense, dtype::float32);
+  std::vector<int> extents(floats.shape().begin(), floats.shape().end());
+  if (extents.empty()) extents.push_back(1);
+  return cv::Mat(extents, CV_32F, floats.data()).clone();
+}
+
+inline dims without_unit_axes(const dims& shape) {
+  dims out;
+  for (const std::int64_t extent : shape) {
+    if (extent != 1) out.push_back(extent);
+  }
+  return out;
+}
+
+/// OpenCV holds integers as floats and has no rank below 2. `like` says what the model means.
+inline buffer from_mat(const cv::Mat& mat, const buffer* like) {
+  cv::Mat floats;
+  mat.convertTo(floats, CV_32F);
+  dims shape = mat.empty() ? dims{0} : dims(mat.size.p, mat.size.p + mat.dims);
+  if (like != nullptr &&
+      (mat.empty() ? like->size() == 0 : without_unit_axes(shape) == without_unit_axes(like->shape())))
+    shape = like->shape();
+  buffer out(view_of(floats.ptr<float>(), shape));
+  if (like == nullptr || like->type() == dtype::float32) return out;
+  // A fraction where an integer belongs is a wrong answer, and must not be rounded away.
+  buffer typed = convert(out, like->type());
+  const bool whole_numbers = std::ranges::equal(convert(typed, dtype::float32).as<float>(), out.as<float>());
+  return is_floating(like->type()) || whole_numbers ? typed : out;
+}
+
+}  // namespace culprit::detail
+
+namespace culprit::onnx {
+
+/// OpenCV's DNN module on the CPU. It does not keep the dtypes or ranks of values, nor give out those
+/// that it folds on import, so ONNX Runtime runs each region too, for just those facts.
+struct opencv {
+  static constexpr bool preserves_inputs = true;
+
+  bool fusion = true;
+
+  std::vector<value> operator()(const region<model>& r, arguments<value> inputs) const {
+    cut_model piece = cut(r, inputs, input_shapes::actual);
+    std::vector<value> results(piece.outputs.size());
+    try {
+      results = ort{.optimize = false}.run(piece, r.graph().data_folder());
+    } catch (const Ort::Exception&) {
+      results.assign(piece.outputs.size(), {});  // OpenCV's own shapes will have to do
+    }
+
+    std::vector<std::size_t> computed;
+    std::vector<std::string> names;
+    for (std::size_t i = 0; i < piece.outputs.size(); ++i) {
+      if (r.graph().is_foldable(piece.outputs[i]) || r.graph().lists_as_input(piece.outputs[i])) continue;
+      computed.push_back(i);
+      names.push_back(piece.outputs[i]);
+    }
+    if (piece.outputs.empty()) return results;
+    cv::dnn::Net net = import(piece, r.graph());
+    if (names.empty()) return results;
+    net.enableFusion(fusion);
+    for (const auto& [name, held] : piece.feeds) net.setInput(detail::to_mat(held), name);
+    std::vector<cv::Mat> mats;
+    net.forward(mats, names);
+    for (std::size_t i = 0; i < computed.size(); ++i) {
+      value& result = results[computed[i]];
+      result = detail::from_mat(mats.at(i), std::get_if<buffer>(&result));
+    }
+    return results;
+  }
+
+  [[nodiscard]] std::vector<std::string> passes() const {
+    return fusion ? std::vector<std::string>{"fusion"} : std::vector<std::string>{};
+  }
+  [[nodiscard]] opencv without(const std::vector<std::string>& names) const { return {fusion && names.empty()}; }
+
+ private:
+  static cv::dnn::Net import(cut_model& piece, const model& whole) {
+    if (detail::size_with_external(piece.proto) > detail::largest_message)
+      throw unsupported("OpenCV cannot load a model over 2 GB");
+    detail::visit_external(piece.proto, [&](::onnx::TensorProto& t) { detail::make_internal(t, whole.data_folder()); });
+    const std::string bytes = piece.proto.SerializeAsString();
+    // It would print what it is about to throw.
+    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
+    return cv::dnn::readNetFromONNX(bytes.data(), bytes.size());
+  }
+};
+
+}  // namespace culprit::onnx

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <onnxruntime_cxx_api.h>
+
+#include <algorithm>
+#include <culprit/adapt/onnx/cut.hpp>
+#include <culprit/adapt/onnx/ort_values.hpp>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace culprit::detail {
+
+/// ONNX Runtime allows one environment a process, so this is not state of our own.
+inline Ort::Env& ort_environment() {
+  static Ort::Env environment(ORT_LOGGING_LEVEL_FATAL, "culprit");
+  return environment;
+}
+
+inline Ort::Session open_ort(const ::onnx::ModelProto& proto, const std::filesystem::path& data_folder,
+                             Ort::SessionOptions& settings) {
+  if (!data_folder.empty())
+    settings.AddConfigEntry("session.model_external_initializers_file_folder_path", data_folder.c_str());
+  // A result would keep its whole arena alive, and idle threads would slow the comparison.
+  settings.DisableCpuMemArena();
+  settings.AddConfigEntry("session.intra_op.allow_spinning", "0");
+  const std::string bytes = proto.SerializeAsString();
+  return {ort_environment(), bytes.data(), bytes.size(), settings};
+}
+
+/// Optimizes a one-node model, and listens to which graph transformers are tried on it.
+inline std::vector<std::string> ort_transformers() {
+  ::onnx::ModelProto proto;
+  proto.set_ir_version(7);
+  proto.add_opset_import()->set_version(13);
+  ::onnx::GraphProto& graph = *proto.mutable_graph();
+  *graph.add_input() = describe("x", buffer(dtype::float32, {1}));
+  graph.add_output()->set_name("y");
+  ::onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type("Relu");
+  node.add_input("x");
+  node.add_output("y");
+
+  std::vector<std::string> names;
+  const OrtLoggingFunction listen = [](void* heard, OrtLoggingLevel, const char*, const char*, const char*,
+                                       const char* message) {
+    constexpr std::string_view prefix = "GraphTransformer ";
+    const std::string_view line = message;
+    if (!line.starts_with(prefix)) return;
+    const std::string name(line.substr(prefix.size(), line.find(" modified") - prefix.size()));
+    auto& list = *static_cast<std::vector<std::string>*>(heard);
+    if (std::find(list.begin(), list.end(), name) == list.end()) list.push_back(name);
+  };
+  Ort::SessionOptions settings;
+  settings.SetLogSeverityLevel(ORT_LOGGING_LEVEL_INFO);
+  Ort::ThrowOnError(Ort::GetApi().SetUserLoggingFunction(settings, listen, &names));
+  open_ort(proto, {}, settings);
+  return names;
+}
+
+}  // namespace culprit::detail
+
+namespace culprit::onnx {
+
+/// ONNX Runtime on the CPU.
+struct ort {
+  static constexpr bool preserves_inputs = true;
+
+  bool optimize = true;                 ///< all of its graph optimizations, or none
+  std::vector<std::string> disabled{};  ///< except these
+
+  std::vector<value> operator()(const region<model>& r, arguments<value> inputs) const {
+    return run(cut(r, inputs), r.graph().data_folder());
+  }
+
+  [[nodiscard]] std::vector<value> run(const cut_model& piece, const std::filesystem::path& data_folder) const {
+    if (piece.outputs.empty()) return {};
+    Ort::Session runtime = open(piece.proto, data_folder);
+    std::vector<const char*> feed_names, fetch_names;
+    std::vector<Ort::Value> feeds;
+    for (const auto& [name, held] : piece.feeds) {
+      if (std::holds_alternative<std::monostate>(held)) continue;
+      feed_names.push_back(name.c_str());
+      feeds.push_back(detail::to_ort(held));
+    }
+    for (const auto& output : piece.proto.graph().output()) fetch_names.push_back(output.name().c_str());
+    std::vector<Ort::Value> fetched = runtime.Run(Ort::RunOptions(), feed_names.data(), feeds.data(), feeds.size(),
+                                                  fetch_names.data(), fetch_names.size());
+
+    // A returned input would otherwise point into memory that is only lent.
+    std::unordered_map<std::string, value> by_name(piece.feeds.begin(), piece.feeds.end());
+    for (std::size_t i = 0; i < fetched.size(); ++i)
+      by_name.try_emplace(fetch_names[i], detail::from_ort(std::move(fetched[i])));
+    std::vector<value> results;
+    for (const std::string& name : piece.outputs) results.push_back(by_name.at(name));
+    return results;
+  }
+
+  [[nodiscard]] Ort::Session open(const ::onnx::ModelProto& proto, const std::filesystem::path& data_folder) const {
+    Ort::SessionOptions settings;
+    settings.SetGraphOptimizationLevel(optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+    std::string list;
+    for (const std::string& name : disabled)
+      list.append(list.empty() ? "" : ";").append(name);  // its header says commas
+    if (!list.empty()) settings.AddConfigEntry("optimization.disable_specified_optimizers", list.c_str());
+    return detail::open_ort(proto, data_folder, settings);
+  }
+
+  [[nodiscard]] std::vector<std::string> passes() const {
+    if (!optimize) return {};
+    // Rewrite rules are never logged. They come first, being narrower than the transformers.
+    std::vector<std::string> names{
+        "CastChainElimination", "CastElimination",     "ClipQuantRewrite",   "ConvAddFusion",
+        "ConvBNFusion",         "ConvMulFusion",       "DivMulFusion",       "EliminateDropout",
+        "EliminateIdentity",    "EliminateSlice",      "ExpandElimination",  "FuseReluClip",
+        "GemmSumFusion",        "GemmTransposeFusion", "LabelEncoderFusion", "MatMul_BatchNormalization_Fusion",
+        "NoopElimination",      "NotWhereFusion",      "Pad_Fusion",         "PreShapeNodeElimination",
+        "ReluQuantRewrite",     "UnsqueezeElimination"};
+    std::vector<std::string> transformers = detail::ort_transformers();
+    // Folding prepares the ground for other passes, so turning it off cures without explaining.
+    std::stable_partition(transformers.begin(), transformers.end(), [](const std::string& name) {
+      return !name.starts_with("Constant") && !name.starts_with("CommonSub") && !name.ends_with("RuleBasedTransformer");
+    });
+    detail::append(names, transformers);
+    return names;
+  }
+
+  [[nodiscard]] ort without(const std::vector<std::string>& names) const {
+    ort out = *this;
+    detail::append(out.disabled, names);
+    return out;
+  }
+};
+
+}  // namespace culprit::onnx

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <culprit/adapt/onnx/casts.hpp>
+#include <culprit/adapt/onnx/ort.hpp>
+#include <optional>
+#include <vector>
+
+namespace culprit::onnx {
+
+/// ONNX Runtime without optimizations, with every float input, weight and node output rounded to
+/// float16. It shows what a half-precision device would do to a model, on any CPU.
+class ort_fp16 {
+ public:
+  static constexpr bool preserves_inputs = true;
+
+  std::vector<value> operator()(const region<model>& r, arguments<value> inputs) {
+    cut_model piece = cut(r, inputs);
+    if (piece.outputs.empty()) return {};
+    learn_types(r, piece);
+    const auto is_wide = [&](const std::string& name) {
+      const auto type = detail::type_of(types_, name);
+      return type == dtype::float32 || type == dtype::float64;
+    };
+    detail::intercept(
+        piece, is_wide, [&](::onnx::GraphProto& graph, const std::string& source, const std::string& name) {
+          detail::add_cast(graph, source, name + "/culprit.half", dtype::float16);
+          detail::add_cast(graph, name + "/culprit.half", name, detail::type_of(types_, name).value_or(dtype::float32));
+        });
+    return ort{.optimize = false}.run(piece, r.graph().data_folder());
+  }
+
+ private:
+  /// Inference loads the model, so its answers are kept for as long as the model is the same.
+  void learn_types(const region<model>& r, const cut_model& piece) {
+    if (!known_ || &known_->proto() != &r.graph().proto()) types_.clear();
+    known_ = r.graph();
+    const auto is_known = [&](const std::string& name) { return types_.contains(name); };
+    const auto reads_known = [&](std::size_t n) {
+      return std::ranges::all_of(r.graph().entries()[n].inputs, is_known);
+    };
+    if (std::ranges::all_of(r.ops(), reads_known) && std::ranges::all_of(r.outputs(), is_known)) return;
+    detail::infer_types(piece.proto, r.graph().data_folder(), types_);
+  }
+
+  std::optional<model> known_;
+  detail::type_map types_;
+};
+
+}  // namespace culprit::onnx

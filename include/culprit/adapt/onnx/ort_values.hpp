@@ -1,0 +1,85 @@
+#pragma once
+
+#include <onnxruntime_cxx_api.h>
+
+#include <culprit/adapt/onnx/value.hpp>
+#include <culprit/graph/ids.hpp>
+#include <memory>
+#include <string>
+#include <vector>
+
+// Between ONNX Runtime's values and ours. Dense tensors are not copied either way.
+namespace culprit::detail {
+
+inline Ort::Value borrow_as_ort(const void* data, std::size_t bytes, const dims& shape, int code) {
+  const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  return Ort::Value::CreateTensor(memory, const_cast<void*>(data), bytes, shape.begin(), shape.size(),
+                                  static_cast<ONNXTensorElementDataType>(code));
+}
+
+inline Ort::Value to_ort(const buffer& t) {
+  return borrow_as_ort(t.data(), t.size_bytes(), t.shape(), onnx_code(t.type()));
+}
+
+inline Ort::Value to_ort(const onnx::value& held) {
+  if (const auto* dense = std::get_if<buffer>(&held)) return to_ort(*dense);
+  if (const auto* raw = std::get_if<onnx::raw_tensor>(&held)) {
+    if (raw->element_type != ::onnx::TensorProto::STRING) {
+      return borrow_as_ort(raw->items.at(0).data(), raw->items.at(0).size(), raw->shape, raw->element_type);
+    }
+    Ort::Value out = Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), raw->shape.begin(), raw->shape.size(),
+                                              ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING);
+    for (std::size_t i = 0; i < raw->items.size(); ++i) out.FillStringTensorElement(raw->items[i].c_str(), i);
+    return out;
+  }
+  const auto* items = std::get_if<onnx::sequence>(&held);
+  if (items == nullptr || items->empty())
+    throw unsupported("ONNX Runtime cannot be given an empty sequence or optional");
+  std::vector<Ort::Value> tensors;
+  for (const buffer& item : *items) tensors.push_back(to_ort(item));
+  return Ort::Value::CreateSequence(tensors);
+}
+
+inline onnx::value tensor_from_ort(Ort::Value source) {
+  const auto info = source.GetTensorTypeAndShapeInfo();
+  const std::vector<std::int64_t> extents = info.GetShape();
+  const dims shape(extents.begin(), extents.end());
+  const int code = info.GetElementType();
+  if (const auto type = dtype_from_onnx(code)) {
+    if (element_count(shape) == 0) return buffer(*type, shape);
+    const auto owner = std::make_shared<Ort::Value>(std::move(source));
+    return buffer(*type, shape, std::shared_ptr<void>(owner, owner->GetTensorMutableRawData()));
+  }
+  onnx::raw_tensor raw{code, shape, {}};
+  if (code == ::onnx::TensorProto::STRING) {
+    for (std::size_t i = 0; i < info.GetElementCount(); ++i) raw.items.push_back(source.GetStringTensorElement(i));
+  } else {
+    raw.items.emplace_back(static_cast<const char*>(source.GetTensorRawData()), source.GetTensorSizeInBytes());
+  }
+  return raw;
+}
+
+/// A map, and a sequence of maps, flatten to their numeric keys and values.
+inline void flatten_from_ort(Ort::Value source, onnx::sequence& out, std::vector<std::string>& strings) {
+  if (source.IsTensor()) {
+    onnx::value item = tensor_from_ort(std::move(source));
+    if (auto* dense = std::get_if<buffer>(&item)) out.push_back(std::move(*dense));
+    if (const auto* raw = std::get_if<onnx::raw_tensor>(&item)) append(strings, raw->items);
+    return;
+  }
+  const auto count = static_cast<int>(source.GetCount());
+  for (int i = 0; i < count; ++i)
+    flatten_from_ort(source.GetValue(i, Ort::AllocatorWithDefaultOptions()), out, strings);
+}
+
+inline onnx::value from_ort(Ort::Value source) {
+  if (source == nullptr || !source.HasValue()) return {};
+  if (source.IsTensor()) return tensor_from_ort(std::move(source));
+  onnx::sequence items;
+  std::vector<std::string> strings;
+  flatten_from_ort(std::move(source), items, strings);
+  if (!items.empty() || strings.empty()) return items;
+  return onnx::raw_tensor{::onnx::TensorProto::STRING, {static_cast<std::int64_t>(strings.size())}, std::move(strings)};
+}
+
+}  // namespace culprit::detail

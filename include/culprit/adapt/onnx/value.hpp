@@ -1,0 +1,131 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <array>
+#include <culprit/tensor/buffer.hpp>
+#include <culprit/tensor/convert.hpp>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace culprit::onnx {
+
+/// A tensor of strings, or of a type that has no dtype, such as int4. It is compared exactly.
+struct raw_tensor {
+  int element_type = 0;
+  dims shape;
+  std::vector<std::string> items;  ///< the strings, or else one item with all the bytes
+
+  bool operator==(const raw_tensor&) const = default;
+};
+
+using sequence = std::vector<buffer>;
+
+/// What flows in an ONNX graph. The first alternative is an empty optional.
+using value = std::variant<std::monostate, buffer, sequence, raw_tensor>;
+
+}  // namespace culprit::onnx
+
+namespace culprit::detail {
+
+// By number, because Debian's ONNX predates the float8 types.
+inline constexpr std::array<std::pair<int, dtype>, 17> onnx_types{{
+    {1, dtype::float32},
+    {2, dtype::uint8},
+    {3, dtype::int8},
+    {4, dtype::uint16},
+    {5, dtype::int16},
+    {6, dtype::int32},
+    {7, dtype::int64},
+    {9, dtype::boolean},
+    {10, dtype::float16},
+    {11, dtype::float64},
+    {12, dtype::uint32},
+    {13, dtype::uint64},
+    {14, dtype::complex64},
+    {15, dtype::complex128},
+    {16, dtype::bfloat16},
+    {17, dtype::float8_e4m3},
+    {19, dtype::float8_e5m2},
+}};
+
+inline std::optional<dtype> dtype_from_onnx(int code) {
+  for (const auto& [known, type] : onnx_types) {
+    if (known == code) return type;
+  }
+  return std::nullopt;
+}
+
+inline int onnx_code(dtype type) {
+  return std::find_if(onnx_types.begin(), onnx_types.end(), [&](const auto& known) { return known.second == type; })
+      ->first;
+}
+
+inline ::onnx::TensorProto to_proto(const std::string& name, const buffer& t) {
+  ::onnx::TensorProto out;
+  out.set_name(name);
+  out.set_data_type(onnx_code(t.type()));
+  for (const std::int64_t extent : t.shape()) out.add_dims(extent);
+  out.set_raw_data(t.data(), t.size_bytes());
+  return out;
+}
+
+/// The tensor's data must be inside it, not external.
+inline onnx::value from_proto(const ::onnx::TensorProto& proto) {
+  const dims shape(proto.dims().begin(), proto.dims().end());
+  const std::optional<dtype> type = dtype_from_onnx(proto.data_type());
+  if (proto.data_type() == ::onnx::TensorProto::STRING) {
+    return onnx::raw_tensor{proto.data_type(), shape, {proto.string_data().begin(), proto.string_data().end()}};
+  }
+  if (!type) return onnx::raw_tensor{proto.data_type(), shape, {proto.raw_data()}};
+
+  const std::size_t bytes = checked_bytes(*type, shape);
+  // The typed fields hold narrow types in wider words, of which the low bytes count.
+  const auto unpack = [&](const void* words, std::size_t count, std::size_t word_size) {
+    const std::size_t width = std::min(word_size, size_of(*type));
+    if (count * width != bytes) {
+      throw bad_input("tensor " + quote(proto.name()) + " holds " + counted(count * width, "byte") + "; expected " +
+                      std::to_string(bytes));
+    }
+    buffer out(*type, shape);
+    if (width == word_size && bytes > 0) std::memcpy(out.data(), words, bytes);
+    for (std::size_t i = 0; width != word_size && i < count; ++i) {
+      std::memcpy(out.data() + i * width, static_cast<const char*>(words) + i * word_size, width);
+    }
+    return out;
+  };
+  const auto field = [&](const auto& words) {
+    return unpack(words.data(), static_cast<std::size_t>(words.size()), sizeof words[0]);
+  };
+  if (proto.has_raw_data()) return unpack(proto.raw_data().data(), proto.raw_data().size(), 1);
+  if (*type == dtype::float32 || *type == dtype::complex64) return field(proto.float_data());
+  if (*type == dtype::float64 || *type == dtype::complex128) return field(proto.double_data());
+  if (*type == dtype::int64) return field(proto.int64_data());
+  if (*type == dtype::uint32 || *type == dtype::uint64) return field(proto.uint64_data());
+  return field(proto.int32_data());
+}
+
+/// The declaration of a graph input or output that holds this value.
+inline ::onnx::ValueInfoProto describe(const std::string& name, const onnx::value& held) {
+  ::onnx::ValueInfoProto out;
+  out.set_name(name);
+  const auto set_tensor = [&](int code, const dims& shape) {
+    auto* type = out.mutable_type()->mutable_tensor_type();
+    type->set_elem_type(code);
+    auto* declared = type->mutable_shape();
+    for (const std::int64_t extent : shape) declared->add_dim()->set_dim_value(extent);
+  };
+  if (const auto* dense = std::get_if<buffer>(&held)) {
+    set_tensor(onnx_code(dense->type()), dense->shape());
+  } else if (const auto* raw = std::get_if<onnx::raw_tensor>(&held)) {
+    set_tensor(raw->element_type, raw->shape);
+  } else if (const auto* items = std::get_if<onnx::sequence>(&held)) {
+    out.mutable_type()->mutable_sequence_type()->mutable_elem_type()->mutable_tensor_type()->set_elem_type(
+        onnx_code(items->empty() ? dtype::float32 : items->front().type()));
+  }
+  return out;
+}
+
+}  // namespace culprit::detail
