@@ -54,9 +54,8 @@ inline report conclude(prober& p, const std::function<void(prober&, findings&)>&
       r.healed = prober_access::healing(p).heal(healed, found.passes_needed);
     }
     if (r.healed && r.healed->passed()) {
-      r.verdict = !found.culprits.empty() ? verdict::found
-                  : !found.drift.empty()  ? verdict::drift
-                                          : verdict::unexplained;
+      if (!found.unproved && !found.drift.empty()) r.verdict = verdict::drift;
+      if (!found.unproved && !found.culprits.empty()) r.verdict = verdict::found;
       pass_search passes(lab, found.passes_needed, r.pass_runs);
       for (finding& f : found.culprits) passes.find_cure(f);
     }
@@ -78,7 +77,7 @@ inline report conclude(prober& p, const std::function<void(prober&, findings&)>&
   r.probes = lab.probes;
   r.ops_compiled = lab.ops_compiled;
   r.steps = lab.steps;
-  if (r.verdict == verdict::unexplained) r.smallest_failing = smallest_failing(r);
+  if (r.verdict == verdict::unexplained) r.smallest_failing = found.unproved ? found.unproved : smallest_failing(r);
   return r;
 }
 

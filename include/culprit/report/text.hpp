@@ -45,6 +45,7 @@ inline std::string headline(const report& r) {
   }
   if (!r.stopped.empty()) return r.stopped;
   if (r.whole && r.whole->kind == status::invalid) return "the candidate does not support the graph";
+  if (r.healed && r.healed->passed()) return "the plan passes, but a failing region could not be narrowed to its cause";
   return r.culprits.empty() ? "the graph fails, and no node was shown to be the cause"
                             : "the graph still fails with these nodes on the reference";
 }
@@ -98,8 +99,11 @@ inline std::ostream& operator<<(std::ostream& out, const report& r) {
   out << to_string(r.verdict) << ": " << detail::headline(r) << '\n';
   if (r.whole && !r.whole->passed()) out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
   if (r.intermittent) out << "the candidate is intermittent: two runs of one region disagreed\n";
+  constexpr std::size_t most = 20;
   std::size_t number = 0;
-  for (const finding& found : r.culprits) detail::write_culprit(out, graph, found, ++number);
+  for (const finding& found : r.culprits | ranges::views::take(most))
+    detail::write_culprit(out, graph, found, ++number);
+  if (r.culprits.size() > most) out << "and " << r.culprits.size() - most << " more\n";
   detail::write_sources(out, r);
   if (r.smallest_failing)
     out << "smallest failing region: " << detail::nodes_text(graph, r.smallest_failing->region->ops) << '\n';

@@ -35,7 +35,9 @@ struct findings {
   std::vector<error_source> drift;      ///< largest share first, when rounding adds up
   std::vector<outcome> other_failures;  ///< met on the way, and not the one that was being followed
   std::vector<node_id> also_healed;     ///< not to blame, but the plan needs them on the reference
-  std::size_t passes_needed = 1;        ///< how often the healed graph must pass
+  /// A failing region that could not be narrowed or proved. It makes the verdict unexplained.
+  std::optional<outcome> unproved;
+  std::size_t passes_needed = 1;  ///< how often the healed graph must pass
 };
 
 /// A policy adds to `findings` as it goes, so that nothing is lost when a budget stops it.

@@ -70,6 +70,7 @@ struct opencv {
       names.push_back(piece.outputs[i]);
     }
     if (piece.outputs.empty()) return results;
+    declare_outputs(piece, results);
     cv::dnn::Net net = import(piece, r.graph());
     if (names.empty()) return results;
     net.enableFusion(fusion);
@@ -89,6 +90,17 @@ struct opencv {
   [[nodiscard]] opencv without(const std::vector<std::string>& names) const { return {fusion && names.empty()}; }
 
  private:
+  /// OpenCV refuses an output without a type and a shape.
+  static void declare_outputs(cut_model& piece, const std::vector<value>& like) {
+    for (auto& output : *piece.proto.mutable_graph()->mutable_output()) {
+      if (output.type().tensor_type().has_shape()) continue;
+      const value& known =
+          like[static_cast<std::size_t>(std::ranges::find(piece.outputs, output.name()) - piece.outputs.begin())];
+      output =
+          detail::describe(output.name(), std::holds_alternative<buffer>(known) ? known : buffer(dtype::float32, {}));
+    }
+  }
+
   static cv::dnn::Net import(cut_model& piece, const model& whole) {
     if (detail::size_with_external(piece.proto) > detail::largest_message)
       throw unsupported("OpenCV cannot load a model over 2 GB");

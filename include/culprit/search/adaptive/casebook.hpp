@@ -51,8 +51,9 @@ class casebook {
       doubt.message = "the reference does not repeat its own results here";
       doubt.signature = doubt.message;
       note_other(doubt);
-      return heal_without_blame(group.units);
+      return give_up_on(group);
     }
+    if (!is_every_unit_needed(w, group)) return give_up_on(group);
     for (const unit u : group.units) mark_healed(u);
     const std::size_t first = out_.culprits.size();
     out_.culprits.push_back(
@@ -76,6 +77,19 @@ class casebook {
     standing_[u] = standing::healed;
     ++healed_count_;
     std::erase_if(out_.harmless, [&](const error_source& source) { return units_.of(source.node) == u; });
+  }
+
+  void give_up_on(const failing_set& group) {
+    if (!out_.unproved) out_.unproved = group.result();
+    heal_without_blame(group.units);
+  }
+
+  /// If the rest cannot run without a unit, nothing shows that the unit has a part in the fault.
+  [[nodiscard]] static bool is_every_unit_needed(const witness& w, const failing_set& group) {
+    const std::optional<unit> anchor = w.first_wrong(group.probe->seen);
+    return group.units.size() == 1 || ranges::all_of(group.units, [&](unit u) {
+             return u == anchor || w.probe(without(group.units, u)).seen.ran();
+           });
   }
 
   /// A random op differs from the reference's first run on any backend.

@@ -86,6 +86,8 @@ class investigation {
   void explain(const outcome& failure) {
     if (book_.open().empty()) return;
     if (failure.kind == status::mismatch) return explain_mismatch();
+    constexpr std::size_t most_cut_failures = 8;  // beyond it, the backend cannot run cuts at all
+    if (cut_failures_ == most_cut_failures) return;
     const witness w = mismatches_.following(failure);
     unit_list suspects = lab_.units().touched_by(failure.region->ops);
     std::erase_if(suspects, [&](unit u) { return !book_.is_open(u); });
@@ -95,6 +97,7 @@ class investigation {
     if (is_caused_by_the_cut(w, group)) {
       book_.note_other(group.result());
       book_.heal_without_blame(group.units);
+      ++cut_failures_;
     } else {
       book_.blame(w, group, failure.kind);
     }
@@ -102,7 +105,13 @@ class investigation {
 
   /// Some backends throw on a node only because its inputs no longer come from their producers.
   bool is_caused_by_the_cut(const witness& w, const failing_set& group) {
-    if (book_.healed_count() == 0) return false;
+    const outcome& whole = lab_.probe_whole().seen.result;
+    if (group.result().signature == whole.signature) return false;
+    if (whole.kind == status::mismatch) {
+      // The whole graph ran these nodes without it, unless that was luck.
+      lab_.insist(*whole.region, flaky_passes_ + 1);
+      if (!lab_.intermittent) return true;
+    }
     const std::vector<bool> upstream = lab_.units().upstream(group.units);
     unit_list uncut;
     for (unit u = 0; u < upstream.size(); ++u) {
@@ -252,6 +261,7 @@ class investigation {
   std::size_t flaky_passes_;
   std::optional<trace> trace_;  // the latest
   account account_ = account::unknown;
+  std::size_t cut_failures_ = 0;
   bool deferred_ = false;     // a suspect of that trace waits for the next round
   bool unconfirmed_ = false;  // one could not be made to fail again
   bool drifts_ = false;       // it failed, and no node stood out
