@@ -1,0 +1,10 @@
+include_directories(${PROJECT_SOURCE_DIR}/tests)
+
+culprit_program(bench-compare compare.cpp USES Eigen3::Eigen)
+culprit_program(bench-graph graph.cpp)
+if(nlohmann_json_FOUND)
+  culprit_program(bench-search search.cpp USES nlohmann_json::nlohmann_json)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  culprit_program(bench-compare-cuda compare_cuda.cu)
+endif()

@@ -26,3 +26,9 @@ function(culprit_program name)
   add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE culprit::culprit ${arg_USES})
 endfunction()
+
+# A test that is skipped, with a line that says so, on a machine without a GPU.
+function(culprit_gpu_test name)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/on-gpu $<TARGET_FILE:${name}>)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
+endfunction()

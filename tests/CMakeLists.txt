@@ -1,0 +1,53 @@
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+if(nlohmann_json_FOUND)
+  culprit_program(conformance conformance/conformance.cpp USES nlohmann_json::nlohmann_json)
+endif()
+
+if(NOT (doctest_FOUND AND rapidcheck_FOUND AND nlohmann_json_FOUND))
+  culprit_left_out("the tests" "no doctest, RapidCheck or nlohmann/json")
+  return()
+endif()
+
+file(STRINGS core-sources.txt core_sources)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS core-sources.txt)
+culprit_program(core-tests ${core_sources} USES doctest::doctest rapidcheck Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_compile_definitions(core-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+# Much quicker to compile than -O2, and quick enough to run.
+target_compile_options(core-tests PRIVATE -O1)
+foreach(area graph tensor compare probe search report adapt)
+  add_test(NAME ${area} COMMAND core-tests --source-file=*/tests/${area}/*)
+  set_tests_properties(${area} PROPERTIES LABELS core FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()
+
+culprit_program(scale-tests compare/scale_test.cpp USES doctest::doctest)
+add_test(NAME scale COMMAND scale-tests)
+
+function(misuse_test mistake message)
+  add_test(NAME misuse-${mistake}
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${mistake} -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp)
+  set_tests_properties(misuse-${mistake} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+endfunction()
+misuse_test(NO_INPUTS "graph_traits<G>::inputs")
+misuse_test(NO_BACKEND "backend<")
+misuse_test(NO_CLONE "a move-only value needs tensor_traits<T>::clone")
+
+if(TARGET culprit_thrust_omp)
+  culprit_program(thrust-openmp-tests compare/thrust_openmp_test.cpp USES doctest::doctest culprit_thrust_omp)
+  add_test(NAME thrust-openmp COMMAND thrust-openmp-tests)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  culprit_program(thrust-cuda-tests compare/thrust_test.cu USES doctest::doctest)
+  culprit_gpu_test(thrust-cuda-tests)
+endif()
+
+if(TARGET culprit-onnx)
+  find_program(CULPRIT_PYTHON python3 DOC "A Python with the packages of tests/requirements.txt")
+  execute_process(COMMAND ${CULPRIT_PYTHON} -c "import onnx, onnxruntime, pytest" RESULT_VARIABLE no_packages ERROR_QUIET)
+  if(no_packages)
+    culprit_left_out("the tests of culprit-onnx" "${CULPRIT_PYTHON} lacks the packages of tests/requirements.txt")
+  else()
+    add_test(NAME onnx COMMAND ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
+    set_tests_properties(onnx PROPERTIES LABELS onnx ENVIRONMENT CULPRIT_ONNX=$<TARGET_FILE:culprit-onnx>)
+  endif()
+endif()

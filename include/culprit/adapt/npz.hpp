@@ -5,14 +5,16 @@
 #include <array>
 #include <culprit/tensor/npy.hpp>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 
 namespace culprit {
 
-/// The arrays of a .npz file, compressed or not, by name. Needs libzip.
-inline std::map<std::string, buffer> load_npz(const std::filesystem::path& file) {
+/// The arrays of a .npz file, compressed or not, by name; with `wanted`, only those. Needs libzip.
+inline std::map<std::string, buffer> load_npz(const std::filesystem::path& file,
+                                              const std::function<bool(const std::string&)>& wanted = {}) {
   const auto refuse = [&](const std::string& why) {
     return bad_input("cannot read " + detail::quote(file.string()) + ": " + why);
   };
@@ -26,6 +28,8 @@ inline std::map<std::string, buffer> load_npz(const std::filesystem::path& file)
     const char* listed = zip_get_name(archive.get(), i, 0);
     const std::string name = listed == nullptr ? "" : listed;
     if (!name.ends_with(".npy") || name.starts_with("__MACOSX/")) continue;
+    const std::string key = name.substr(0, name.size() - 4);
+    if (wanted && !wanted(key)) continue;
     const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> entry(zip_fopen_index(archive.get(), i, 0), zip_fclose);
     if (!entry) throw refuse(detail::quote(name) + ": " + zip_strerror(archive.get()));
     // Read to the end and not to the stated size: that is when libzip checks the CRC.
@@ -36,7 +40,7 @@ inline std::map<std::string, buffer> load_npz(const std::filesystem::path& file)
       bytes.append(chunk.data(), static_cast<std::size_t>(got));
     }
     try {
-      arrays.insert_or_assign(name.substr(0, name.size() - 4), parse_npy(bytes));
+      arrays.insert_or_assign(key, parse_npy(bytes));
     } catch (const bad_input& problem) {
       throw refuse(detail::quote(name) + ": " + problem.what());
     }

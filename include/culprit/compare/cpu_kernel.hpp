@@ -57,8 +57,10 @@ struct cpu_kernel {
     const detail::tiling tiles(expected, actual);
     const detail::kernel_set& kernels = detail::kernels_up_to(widest);
     // The chunks and the order of their sum depend on the shape alone, so threads change no bit.
-    const std::int64_t chunks =
-        std::clamp<std::int64_t>(element_count(expected.shape) >> 19, 1, std::min<std::int64_t>(tiles.size(), 1024));
+    const std::int64_t count = element_count(expected.shape);
+    const std::int64_t wanted =
+        std::max(std::min<std::int64_t>(count >> 19, 32), std::min<std::int64_t>(count >> 21, 1024));
+    const std::int64_t chunks = std::clamp<std::int64_t>(wanted, 1, tiles.size());
     const std::int64_t chunk_tiles = (tiles.size() + chunks - 1) / chunks;
     const auto scan_chunk = [&](std::int64_t chunk) {
       return detail::scanner(expected, actual, tiles, test, kernels)

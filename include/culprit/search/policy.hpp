@@ -43,7 +43,7 @@ struct findings {
 /// A policy adds to `findings` as it goes, so that nothing is lost when a budget stops it.
 /// It may have a static `name` for the log.
 template <class S>
-concept search_policy = std::copyable<S> && std::invocable<const S&, prober&, findings&>;
+concept search_policy = std::copy_constructible<S> && std::invocable<const S&, prober&, findings&>;
 
 namespace detail {
 

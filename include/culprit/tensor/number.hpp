@@ -40,10 +40,14 @@ CULPRIT_HOST_DEVICE inline float from_float16(std::uint32_t bits) {
   return float_from_bits(load_unaligned<std::uint32_t>(&magnitude) | (bits & 0x8000U) << 16U);
 }
 
-CULPRIT_HOST_DEVICE inline float from_float8_e4m3(std::uint32_t bits) {
-  // The same fields as a float16 of 1/256 the size, but for the one NaN.
+/// The bits of the float16 that is 1/256 of the value: the fields are the same, but for the one NaN.
+CULPRIT_HOST_DEVICE inline std::uint16_t e4m3_as_half(std::uint32_t bits) {
   const std::uint32_t rest = bits & 0x7fU;
-  return from_float16((bits & 0x80U) << 8U | (rest == 0x7fU ? 0x7e00U : rest << 7U)) * 256.0F;
+  return static_cast<std::uint16_t>((bits & 0x80U) << 8U | rest << 7U | ((rest + 1) & 0x80U) << 7U);
+}
+
+CULPRIT_HOST_DEVICE inline float from_float8_e4m3(std::uint32_t bits) {
+  return from_float16(e4m3_as_half(bits)) * 256.0F;
 }
 
 /// `high` is a multiple of 2^32 and `low` is below that, so the error of their sum is exact.

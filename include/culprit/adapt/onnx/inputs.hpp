@@ -111,7 +111,8 @@ inline std::map<std::string, onnx::value> read_input_file(const onnx::model& m, 
     throw bad_input(quote(file.string()) + " holds one array; expected a folder or a .npz file with " +
                     counted(m.inputs().size(), "input"));
   }
-  for (auto& [name, array] : load_npz(file)) found[name] = std::move(array);
+  const auto is_input = [&](const std::string& name) { return m.lists_as_input(name) || name.starts_with("arr_"); };
+  for (auto& [name, array] : load_npz(file, is_input)) found[name] = std::move(array);
   // numpy.savez calls arrays that are passed without names arr_0, arr_1, ...
   for (std::size_t i = 0; i < m.inputs().size(); ++i) {
     const auto unnamed = found.find("arr_" + std::to_string(i));

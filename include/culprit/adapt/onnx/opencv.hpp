@@ -71,6 +71,7 @@ struct opencv {
     }
     if (piece.outputs.empty()) return results;
     declare_outputs(piece, results);
+    keep_inputs_in_use(piece);
     cv::dnn::Net net = import(piece, r.graph());
     if (names.empty()) return results;
     net.enableFusion(fusion);
@@ -98,6 +99,21 @@ struct opencv {
           like[static_cast<std::size_t>(std::ranges::find(piece.outputs, output.name()) - piece.outputs.begin())];
       output =
           detail::describe(output.name(), std::holds_alternative<buffer>(known) ? known : buffer(dtype::float32, {}));
+    }
+  }
+
+  /// OpenCV throws on an input that no layer reads, as happens when a cut wants only its shape.
+  static void keep_inputs_in_use(cut_model& piece) {
+    ::onnx::GraphProto& graph = *piece.proto.mutable_graph();
+    for (const auto& feed : piece.feeds) {
+      const auto reads = [&](const auto& node) {
+        return node.op_type() != "Shape" && std::ranges::count(node.input(), feed.first) > 0;
+      };
+      if (std::ranges::any_of(graph.node(), reads)) continue;
+      ::onnx::NodeProto& node = *graph.add_node();
+      node.set_op_type("Identity");
+      node.add_input(feed.first);
+      node.add_output(feed.first + "/culprit.used");
     }
   }
 

@@ -6,7 +6,14 @@
 
 namespace culprit::detail::avx2 {
 
-#define CULPRIT_TARGET __attribute__((target("avx2,fma,f16c,popcnt")))
+#define CULPRIT_TARGET __attribute__((target("avx2,fma,f16c")))
+
+/// Counts are small, so this serves 64-bit lanes as well as 32-bit ones.
+CULPRIT_TARGET inline std::int64_t add_up(__m256i counts) {
+  const __m128i four = _mm_add_epi32(_mm256_castsi256_si128(counts), _mm256_extracti128_si256(counts, 1));
+  const __m128i two = _mm_add_epi32(four, _mm_unpackhi_epi64(four, four));
+  return _mm_cvtsi128_si32(_mm_add_epi32(two, _mm_srli_epi64(two, 32)));
+}
 
 template <class Real>
 struct lanes;
@@ -15,7 +22,7 @@ template <>
 struct lanes<double> {
   using vector = __m256d;
   using mask = __m256d;
-  using counter = std::int64_t;  // in a general register: there are only 16 vector ones
+  using counter = __m256i;
   static constexpr std::int64_t width = 4;
 
   CULPRIT_TARGET static vector load(const std::byte* at, double) {
@@ -29,16 +36,18 @@ struct lanes<double> {
   CULPRIT_TARGET static vector max(vector x, vector y) { return _mm256_max_pd(x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm256_cmp_pd(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm256_cmp_pd(x, y, _CMP_EQ_OQ); }
-  CULPRIT_TARGET static mask is_nan(vector x) { return _mm256_cmp_pd(x, x, _CMP_UNORD_Q); }
+  CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm256_cmp_pd(x, y, _CMP_UNORD_Q); }
   CULPRIT_TARGET static mask all_if(bool set) { return _mm256_castsi256_pd(_mm256_set1_epi32(set ? -1 : 0)); }
   CULPRIT_TARGET static mask both(mask x, mask y) { return _mm256_and_pd(x, y); }
+  CULPRIT_TARGET static bool any(mask x) { return _mm256_movemask_pd(x) != 0; }
+  CULPRIT_TARGET static mask either(mask x, mask y) { return _mm256_or_pd(x, y); }
   CULPRIT_TARGET static mask only_first(mask x, mask y) { return _mm256_andnot_pd(y, x); }
   CULPRIT_TARGET static vector keep(mask where, vector x) { return _mm256_and_pd(where, x); }
   CULPRIT_TARGET static vector choose(mask where, vector x, vector y) { return _mm256_blendv_pd(y, x, where); }
   CULPRIT_TARGET static void count(counter& so_far, mask where) {
-    so_far += _mm_popcnt_u32(static_cast<unsigned>(_mm256_movemask_pd(where)));
+    so_far = _mm256_sub_epi64(so_far, _mm256_castpd_si256(where));
   }
-  static std::int64_t total(counter so_far) { return so_far; }
+  CULPRIT_TARGET static std::int64_t total(counter so_far) { return add_up(so_far); }
 
   CULPRIT_TARGET static double sum(vector x) {
     const __m128d half = _mm_add_pd(_mm256_castpd256_pd128(x), _mm256_extractf128_pd(x, 1));
@@ -54,7 +63,7 @@ template <>
 struct lanes<float> {
   using vector = __m256;
   using mask = __m256;
-  using counter = std::int64_t;
+  using counter = __m256i;
   static constexpr std::int64_t width = 8;
 
   CULPRIT_TARGET static __m128i load_halves(const std::byte* at) {
@@ -67,6 +76,7 @@ struct lanes<float> {
   CULPRIT_TARGET static vector load(const std::byte* at, bfloat_bits) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_halves(at)), 16));
   }
+  CULPRIT_TARGET static void store(float* at, vector x) { _mm256_storeu_ps(at, x); }
   CULPRIT_TARGET static vector splat(float x) { return _mm256_set1_ps(x); }
   CULPRIT_TARGET static vector abs(vector x) { return _mm256_andnot_ps(splat(-0.0F), x); }
   CULPRIT_TARGET static vector subtract(vector x, vector y) { return _mm256_sub_ps(x, y); }
@@ -75,16 +85,18 @@ struct lanes<float> {
   CULPRIT_TARGET static vector max(vector x, vector y) { return _mm256_max_ps(x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm256_cmp_ps(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm256_cmp_ps(x, y, _CMP_EQ_OQ); }
-  CULPRIT_TARGET static mask is_nan(vector x) { return _mm256_cmp_ps(x, x, _CMP_UNORD_Q); }
+  CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm256_cmp_ps(x, y, _CMP_UNORD_Q); }
   CULPRIT_TARGET static mask all_if(bool set) { return _mm256_castsi256_ps(_mm256_set1_epi32(set ? -1 : 0)); }
   CULPRIT_TARGET static mask both(mask x, mask y) { return _mm256_and_ps(x, y); }
+  CULPRIT_TARGET static bool any(mask x) { return _mm256_movemask_ps(x) != 0; }
+  CULPRIT_TARGET static mask either(mask x, mask y) { return _mm256_or_ps(x, y); }
   CULPRIT_TARGET static mask only_first(mask x, mask y) { return _mm256_andnot_ps(y, x); }
   CULPRIT_TARGET static vector keep(mask where, vector x) { return _mm256_and_ps(where, x); }
   CULPRIT_TARGET static vector choose(mask where, vector x, vector y) { return _mm256_blendv_ps(y, x, where); }
   CULPRIT_TARGET static void count(counter& so_far, mask where) {
-    so_far += _mm_popcnt_u32(static_cast<unsigned>(_mm256_movemask_ps(where)));
+    so_far = _mm256_sub_epi32(so_far, _mm256_castps_si256(where));
   }
-  static std::int64_t total(counter so_far) { return so_far; }
+  CULPRIT_TARGET static std::int64_t total(counter so_far) { return add_up(so_far); }
 
   CULPRIT_TARGET static double sum(vector x) {
     return lanes<double>::sum(_mm256_cvtps_pd(_mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1))));

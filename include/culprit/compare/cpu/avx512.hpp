@@ -6,10 +6,15 @@
 
 namespace culprit::detail::avx512 {
 
-#define CULPRIT_TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,f16c,popcnt")))
+#define CULPRIT_TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,avx2,fma,f16c")))
 
 // The zero-masking forms below, with every lane set, compile to the plain instructions. The plain
 // intrinsics read an undefined vector, about which g++ 12 warns in the user's build.
+CULPRIT_TARGET inline std::int64_t add_up(__m512i counts) {
+  return avx2::add_up(_mm256_add_epi32(_mm512_maskz_extracti64x4_epi64(0xff, counts, 0),
+                                       _mm512_maskz_extracti64x4_epi64(0xff, counts, 1)));
+}
+
 template <class Real>
 struct lanes;
 
@@ -17,7 +22,7 @@ template <>
 struct lanes<double> {
   using vector = __m512d;
   using mask = __mmask8;
-  using counter = std::int64_t;
+  using counter = __m512i;
   using half = avx2::lanes<double>;
   static constexpr std::int64_t width = 8;
   static constexpr mask every = 0xff;
@@ -31,14 +36,18 @@ struct lanes<double> {
   CULPRIT_TARGET static vector max(vector x, vector y) { return _mm512_maskz_max_pd(every, x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm512_cmp_pd_mask(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm512_cmp_pd_mask(x, y, _CMP_EQ_OQ); }
-  CULPRIT_TARGET static mask is_nan(vector x) { return _mm512_cmp_pd_mask(x, x, _CMP_UNORD_Q); }
+  CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm512_cmp_pd_mask(x, y, _CMP_UNORD_Q); }
   static mask all_if(bool set) { return set ? every : 0; }
   CULPRIT_TARGET static mask both(mask x, mask y) { return _kand_mask8(x, y); }
+  static bool any(mask x) { return x != 0; }
+  CULPRIT_TARGET static mask either(mask x, mask y) { return _kor_mask8(x, y); }
   CULPRIT_TARGET static mask only_first(mask x, mask y) { return _kandn_mask8(y, x); }
   CULPRIT_TARGET static vector keep(mask where, vector x) { return _mm512_maskz_mov_pd(where, x); }
   CULPRIT_TARGET static vector choose(mask where, vector x, vector y) { return _mm512_mask_blend_pd(where, y, x); }
-  CULPRIT_TARGET static void count(counter& so_far, mask where) { so_far += _mm_popcnt_u32(_cvtmask8_u32(where)); }
-  static std::int64_t total(counter so_far) { return so_far; }
+  CULPRIT_TARGET static void count(counter& so_far, mask where) {
+    so_far = _mm512_mask_add_epi64(so_far, where, so_far, _mm512_set1_epi64(1));
+  }
+  CULPRIT_TARGET static std::int64_t total(counter so_far) { return add_up(so_far); }
   CULPRIT_TARGET static __m256d low(vector x) { return _mm512_maskz_extractf64x4_pd(every, x, 0); }
   CULPRIT_TARGET static __m256d high(vector x) { return _mm512_maskz_extractf64x4_pd(every, x, 1); }
   CULPRIT_TARGET static double sum(vector x) { return half::sum(_mm256_add_pd(low(x), high(x))); }
@@ -49,7 +58,7 @@ template <>
 struct lanes<float> {
   using vector = __m512;
   using mask = __mmask16;
-  using counter = std::int64_t;
+  using counter = __m512i;
   using half = avx2::lanes<float>;
   static constexpr std::int64_t width = 16;
   static constexpr mask every = 0xffff;
@@ -64,6 +73,7 @@ struct lanes<float> {
   CULPRIT_TARGET static vector load(const std::byte* at, bfloat_bits) {
     return _mm512_castsi512_ps(_mm512_maskz_slli_epi32(every, _mm512_maskz_cvtepu16_epi32(every, load_halves(at)), 16));
   }
+  CULPRIT_TARGET static void store(float* at, vector x) { _mm512_storeu_ps(at, x); }
   CULPRIT_TARGET static vector splat(float x) { return _mm512_set1_ps(x); }
   CULPRIT_TARGET static vector abs(vector x) { return _mm512_andnot_ps(splat(-0.0F), x); }
   CULPRIT_TARGET static vector subtract(vector x, vector y) { return _mm512_sub_ps(x, y); }
@@ -72,14 +82,18 @@ struct lanes<float> {
   CULPRIT_TARGET static vector max(vector x, vector y) { return _mm512_maskz_max_ps(every, x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm512_cmp_ps_mask(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm512_cmp_ps_mask(x, y, _CMP_EQ_OQ); }
-  CULPRIT_TARGET static mask is_nan(vector x) { return _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q); }
+  CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm512_cmp_ps_mask(x, y, _CMP_UNORD_Q); }
   static mask all_if(bool set) { return set ? every : 0; }
   CULPRIT_TARGET static mask both(mask x, mask y) { return _kand_mask16(x, y); }
+  static bool any(mask x) { return x != 0; }
+  CULPRIT_TARGET static mask either(mask x, mask y) { return _kor_mask16(x, y); }
   CULPRIT_TARGET static mask only_first(mask x, mask y) { return _kandn_mask16(y, x); }
   CULPRIT_TARGET static vector keep(mask where, vector x) { return _mm512_maskz_mov_ps(where, x); }
   CULPRIT_TARGET static vector choose(mask where, vector x, vector y) { return _mm512_mask_blend_ps(where, y, x); }
-  CULPRIT_TARGET static void count(counter& so_far, mask where) { so_far += _mm_popcnt_u32(_cvtmask16_u32(where)); }
-  static std::int64_t total(counter so_far) { return so_far; }
+  CULPRIT_TARGET static void count(counter& so_far, mask where) {
+    so_far = _mm512_mask_add_epi32(so_far, where, so_far, _mm512_set1_epi32(1));
+  }
+  CULPRIT_TARGET static std::int64_t total(counter so_far) { return add_up(so_far); }
   CULPRIT_TARGET static __m256 low(vector x) { return _mm512_maskz_extractf32x8_ps(0xff, x, 0); }
   CULPRIT_TARGET static __m256 high(vector x) { return _mm512_maskz_extractf32x8_ps(0xff, x, 1); }
   CULPRIT_TARGET static double sum(vector x) { return half::sum(_mm256_add_ps(low(x), high(x))); }

@@ -14,18 +14,26 @@ inline constexpr std::int64_t block_size = 2048;
 /// A kernel takes a multiple of this many elements.
 inline constexpr std::int64_t block_step = 16;
 
-inline constexpr std::uintptr_t prefetch_distance = 2048;
+/// Forced inline: g++ takes a function that only prefetches for one that does nothing, and drops it.
+[[gnu::always_inline]] inline void prefetch_past(const std::byte* at) {
+  constexpr std::uintptr_t distance = 4096;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a prefetch may go past the array, and a pointer may not
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) + distance));
+}
 
 struct block {
   const std::byte* expected;
   const std::byte* actual;
   std::int64_t count;
+  double max_rel_so_far = 0;
 };
 
-enum class block_state : std::uint8_t {
-  clean,      // the figures are right, and the quick kernel is enough for data like this
-  dirty,      // the figures are right
-  undecided,  // this kernel cannot give right figures
+/// What a block holds. The next block is bet to be like it.
+enum class roughness : std::uint8_t {
+  close,      // finite values that all match
+  finite,     // some mismatches
+  anything,   // NaN, infinities, or a side that is all zeros
+  undecided,  // values for which lanes of this width cannot give right figures
 };
 
 /// The stored form of a dtype that C++ has no type for.
@@ -43,6 +51,8 @@ inline float decode(half_bits x) { return from_float16(x.bits); }
 inline float decode(bfloat_bits x) { return from_bfloat16(x.bits); }
 inline float decode(e4m3_bits x) { return from_float8_e4m3(x.bits); }
 inline float decode(e5m2_bits x) { return from_float16(std::uint32_t{x.bits} << 8U); }
+inline std::uint16_t as_half(e4m3_bits x) { return e4m3_as_half(x.bits); }
+inline std::uint16_t as_half(e5m2_bits x) { return static_cast<std::uint16_t>(x.bits << 8U); }
 inline int decode(bool_bits x) { return x.bits != 0 ? 1 : 0; }
 
 template <class T>
@@ -84,7 +94,7 @@ bool is_safe_sum(scaled_sum squares, bool all_zero) {
 
 /// One instruction set's kernels. `scan` leaves `first` and `worst` unset, but sets `worst_error`.
 struct kernel_set {
-  block_state (*scan)(const block&, dtype, const element_test&, bool expect_clean, tally&);
+  roughness (*scan)(const block&, dtype, const element_test&, roughness bet, tally&);
   /// Convert dense elements of a real dtype. False if that would round any of them.
   bool (*widen_to_float)(const std::byte*, dtype, std::int64_t, float*);
   bool (*widen_to_double)(const std::byte*, dtype, std::int64_t, double*);

@@ -6,15 +6,14 @@ template <class L>
 struct running_sums {
   using vector = typename L::vector;
 
-  vector error_squares{}, expected_squares{}, actual_squares{}, products{}, max_abs{}, max_rel{};
+  vector error_squares{}, expected_squares{}, actual_squares{}, products{}, max_abs{};
 
-  CULPRIT_TARGET void add(vector e, vector a, vector error, vector scale) {
+  CULPRIT_TARGET void add(vector e, vector a, vector error) {
     error_squares = L::fma(error, error, error_squares);
     expected_squares = L::fma(e, e, expected_squares);
     actual_squares = L::fma(a, a, actual_squares);
     products = L::fma(e, a, products);
     max_abs = L::max(error, max_abs);
-    max_rel = L::max(L::divide(error, scale), max_rel);  // 0/0 loses to the second operand
   }
 
   CULPRIT_TARGET void write(tally& out) const {
@@ -23,114 +22,166 @@ struct running_sums {
     out.actual_squares = {L::sum(actual_squares)};
     out.products = {L::sum(products)};
     out.max_abs = L::largest(max_abs);
-    out.max_rel = L::largest(max_rel);
   }
 };
 
-template <class Stored>
-CULPRIT_TARGET inline void prefetch_past(const block& in, std::int64_t i) {
-  // An integer sum, because a pointer may not go past its array even though a prefetch may.
-  const std::uintptr_t ahead = static_cast<std::uintptr_t>(i) * sizeof(Stored) + prefetch_distance;
-  for (const std::byte* base : {in.expected, in.actual}) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + ahead));
-  }
-}
-
-/// Bets that every element is finite and close. False if the bet is lost.
 template <class Real, class Stored>
-CULPRIT_TARGET bool scan_quickly(const block& in, const element_test& test, tally& out) {
+CULPRIT_TARGET double largest_relative_error(const block& in) {
   using L = lanes<Real>;
-  const tolerance_band<Real> band(test);
-  const auto minus_rtol = L::splat(-band.inner_rtol);
-  running_sums<L> sums;
-  typename L::vector excess{};
-  for (std::int64_t i = 0; i < in.count; i += L::width) {
-    prefetch_past<Stored>(in, i);
-    const auto e = L::load(in.expected + i * std::int64_t{sizeof(Stored)}, Stored{});
-    const auto a = L::load(in.actual + i * std::int64_t{sizeof(Stored)}, Stored{});
-    const auto error = L::abs(L::subtract(a, e));
-    const auto scale = L::abs(e);
-    excess = L::max(L::fma(minus_rtol, scale, error), excess);
-    sums.add(e, a, error, scale);
-  }
-  sums.write(out);
-  return L::largest(excess) <= double{band.inner_atol} && is_safe_sum<Real>(out.expected_squares, false) &&
-         is_safe_sum<Real>(out.actual_squares, false) && is_safe_sum<Real>(out.error_squares, out.max_abs == 0);
-}
-
-/// Has no branch on the data, so a block full of mismatches or NaN costs the same as any other.
-template <class Real, class Stored>
-CULPRIT_TARGET block_state scan_carefully(const block& in, const element_test& test, tally& out) {
-  using L = lanes<Real>;
-  const tolerance_band<Real> band(test);
   const auto endless = L::splat(std::numeric_limits<Real>::infinity());
+  typename L::vector largest{};
+  for (std::int64_t i = 0; i < in.count; i += L::width) {
+    const auto e = L::load(in.expected + i * std::int64_t{sizeof(Stored)}, Stored{});
+    const auto error = L::abs(L::subtract(L::load(in.actual + i * std::int64_t{sizeof(Stored)}, Stored{}), e));
+    // A NaN, as from 0/0, loses to the second operand.
+    largest = L::max(L::divide(L::keep(L::less(error, endless), error), L::abs(e)), largest);
+  }
+  return L::largest(largest);
+}
+
+/// Counts NaN and infinities, and zeroes both sides wherever either has one.
+template <class L>
+struct nonfinite_census {
+  using vector = typename L::vector;
+
+  typename L::counter nan_e{}, nan_a{}, nan_either{}, infinite_e{}, infinite_a{}, infinite_only{}, same_infinity{};
+
+  /// False if no finite pair is left.
+  CULPRIT_TARGET bool take(vector& e, vector& a, vector endless) {
+    const auto e_is_infinite = L::equal(L::abs(e), endless), a_is_infinite = L::equal(L::abs(a), endless);
+    auto skipped = L::unordered(e, a);
+    L::count(nan_e, L::unordered(e, e));
+    L::count(nan_a, L::unordered(a, a));
+    L::count(nan_either, skipped);
+    if (const auto infinite = L::either(e_is_infinite, a_is_infinite); L::any(infinite)) {
+      L::count(infinite_e, e_is_infinite);
+      L::count(infinite_a, a_is_infinite);
+      L::count(infinite_only, L::only_first(infinite, skipped));
+      L::count(same_infinity, L::both(infinite, L::equal(e, a)));
+      skipped = L::either(skipped, infinite);
+    }
+    const auto finite = L::only_first(L::all_if(true), skipped);
+    e = L::keep(finite, e);
+    a = L::keep(finite, a);
+    return L::any(finite);
+  }
+
+  CULPRIT_TARGET void write(bool equal_nan, tally& out) const {
+    out.expected_nans = L::total(nan_e);
+    out.actual_nans = L::total(nan_a);
+    out.expected_infinities = L::total(infinite_e);
+    out.actual_infinities = L::total(infinite_a);
+    out.nonfinite_pairs = L::total(nan_either) + L::total(infinite_only);
+    const std::int64_t nan_both = out.expected_nans + out.actual_nans - L::total(nan_either);
+    out.nonfinite_mismatches = out.nonfinite_pairs - L::total(same_infinity) - (equal_nan ? nan_both : 0);
+  }
+};
+
+/// Bets that the block is no rougher than `Bet`, and does only the work that this leaves. Gives how
+/// rough the block proved; beyond the bet, `out` is not to be used.
+template <class Real, class Stored, roughness Bet>
+CULPRIT_TARGET roughness scan_betting(const block in, const element_test& test, tally& out) {
+  using L = lanes<Real>;
+  const tolerance_band<Real> band(test);
   const auto inner_rtol = L::splat(band.inner_rtol), inner_atol = L::splat(band.inner_atol);
   const auto outer_rtol = L::splat(band.outer_rtol), outer_atol = L::splat(band.outer_atol);
+  const auto minus_rtol = L::splat(-band.inner_rtol);
+  // Division is slow, so relative errors are only checked against the record, which few blocks break.
+  const auto minus_record = L::splat(-tolerance_band<Real>::scaled(in.max_rel_so_far, 0.5));
+  const auto endless = L::splat(std::numeric_limits<Real>::infinity());
   const auto by_actual = L::all_if(test.relative_to_actual);
   running_sums<L> sums;
-  typename L::vector worst{}, any_expected{}, any_actual{};
-  typename L::counter finite{}, finite_e{}, finite_a{}, nan_e{}, nan_a{}, equal{}, nan_both{}, maybe_off{}, off{};
+  nonfinite_census<L> census;
+  typename L::vector over_record{}, excess{}, worst{}, any_expected{}, any_actual{};
+  typename L::counter maybe_off{}, off{};
   for (std::int64_t i = 0; i < in.count; i += L::width) {
-    prefetch_past<Stored>(in, i);
-    const auto raw_e = L::load(in.expected + i * std::int64_t{sizeof(Stored)}, Stored{});
-    const auto raw_a = L::load(in.actual + i * std::int64_t{sizeof(Stored)}, Stored{});
-    const auto e_is_finite = L::less(L::abs(raw_e), endless), a_is_finite = L::less(L::abs(raw_a), endless);
-    const auto e_is_nan = L::is_nan(raw_e), a_is_nan = L::is_nan(raw_a);
-    const auto both_finite = L::both(e_is_finite, a_is_finite);
-    L::count(finite_e, e_is_finite);
-    L::count(finite_a, a_is_finite);
-    L::count(finite, both_finite);
-    L::count(nan_e, e_is_nan);
-    L::count(nan_a, a_is_nan);
-    L::count(nan_both, L::both(e_is_nan, a_is_nan));
-    L::count(equal, L::only_first(L::equal(raw_e, raw_a), both_finite));
-
-    const auto e = L::keep(both_finite, raw_e), a = L::keep(both_finite, raw_a);
+    prefetch_past(in.expected + i * std::int64_t{sizeof(Stored)});
+    prefetch_past(in.actual + i * std::int64_t{sizeof(Stored)});
+    auto e = L::load(in.expected + i * std::int64_t{sizeof(Stored)}, Stored{});
+    auto a = L::load(in.actual + i * std::int64_t{sizeof(Stored)}, Stored{});
+    if constexpr (Bet == roughness::anything) {
+      if (!census.take(e, a, endless)) continue;
+    }
     const auto error = L::abs(L::subtract(a, e));
-    const auto size_e = L::abs(e), size_a = L::abs(a);
-    const auto scale = L::choose(by_actual, size_a, size_e);
-    const auto is_off = L::less(L::fma(outer_rtol, scale, outer_atol), error);
-    L::count(off, is_off);
-    L::count(maybe_off, L::less(L::fma(inner_rtol, scale, inner_atol), error));
-    worst = L::max(L::keep(is_off, error), worst);
-    any_expected = L::max(size_e, any_expected);
-    any_actual = L::max(size_a, any_actual);
-    sums.add(e, a, error, size_e);
+    auto scale = L::abs(e);
+    sums.add(e, a, error);
+    over_record = L::max(L::fma(minus_record, scale, error), over_record);
+    if constexpr (Bet == roughness::anything) {
+      any_expected = L::max(scale, any_expected);
+      any_actual = L::max(L::abs(a), any_actual);
+      scale = L::choose(by_actual, L::abs(a), scale);
+    }
+    if constexpr (Bet == roughness::close) {
+      excess = L::max(L::fma(minus_rtol, scale, error), excess);
+    } else {
+      const auto is_off = L::less(L::fma(outer_rtol, scale, outer_atol), error);
+      L::count(off, is_off);
+      L::count(maybe_off, L::less(L::fma(inner_rtol, scale, inner_atol), error));
+      worst = L::max(L::keep(is_off, error), worst);
+    }
   }
   sums.write(out);
-  out.nonfinite_pairs = in.count - L::total(finite);
-  out.expected_nans = L::total(nan_e);
-  out.actual_nans = L::total(nan_a);
-  out.expected_infinities = in.count - L::total(finite_e) - out.expected_nans;
-  out.actual_infinities = in.count - L::total(finite_a) - out.actual_nans;
-  out.nonfinite_mismatches = out.nonfinite_pairs - L::total(equal) - (test.equal_nan ? L::total(nan_both) : 0);
-  out.mismatches = L::total(off) + out.nonfinite_mismatches;
-  out.worst_error = out.nonfinite_mismatches > 0 ? infinity : L::largest(worst);
 
-  const bool no_expected = L::largest(any_expected) == 0, no_actual = L::largest(any_actual) == 0;
-  if (L::total(off) != L::total(maybe_off) || !is_safe_sum<Real>(out.expected_squares, no_expected) ||
-      !is_safe_sum<Real>(out.actual_squares, no_actual) || !is_safe_sum<Real>(out.error_squares, out.max_abs == 0)) {
-    return block_state::undecided;
+  const bool no_expected = Bet == roughness::anything && L::largest(any_expected) == 0;
+  const bool no_actual = Bet == roughness::anything && L::largest(any_actual) == 0;
+  if (!is_safe_sum<Real>(out.expected_squares, no_expected) || !is_safe_sum<Real>(out.actual_squares, no_actual) ||
+      !is_safe_sum<Real>(out.error_squares, out.max_abs == 0)) {
+    return Bet == roughness::anything ? roughness::undecided : roughness::anything;
   }
-  return out.mismatches + out.nonfinite_pairs > 0 || no_expected || no_actual ? block_state::dirty : block_state::clean;
+  if (L::largest(over_record) > 0 && in.max_rel_so_far < infinity)
+    out.max_rel = largest_relative_error<Real, Stored>(in);
+  if constexpr (Bet == roughness::close) {
+    return L::largest(excess) <= double{band.inner_atol} ? roughness::close : roughness::finite;
+  } else {
+    if (L::total(off) != L::total(maybe_off)) return roughness::undecided;
+    if constexpr (Bet == roughness::anything) census.write(test.equal_nan, out);
+    out.mismatches = L::total(off) + out.nonfinite_mismatches;
+    out.worst_error = out.nonfinite_mismatches > 0 ? infinity : L::largest(worst);
+    if (out.nonfinite_pairs > 0 || no_expected || no_actual) return roughness::anything;
+    return out.mismatches > 0 ? roughness::finite : roughness::close;
+  }
 }
 
 template <class Real, class Stored>
-CULPRIT_TARGET block_state scan_as(const block& in, const element_test& test, bool expect_clean, tally& out) {
-  if (expect_clean && !test.relative_to_actual && scan_quickly<Real, Stored>(in, test, out)) return block_state::clean;
-  return scan_carefully<Real, Stored>(in, test, out);
+CULPRIT_TARGET roughness scan_as(const block& in, const element_test& test, roughness bet, tally& out) {
+  if (test.relative_to_actual) bet = roughness::anything;
+  if (bet == roughness::close) {
+    bet = scan_betting<Real, Stored, roughness::close>(in, test, out);
+    if (bet == roughness::close) return bet;
+  }
+  if (bet == roughness::finite) {
+    bet = scan_betting<Real, Stored, roughness::finite>(in, test, out);
+    if (bet != roughness::anything) return bet;
+  }
+  return scan_betting<Real, Stored, roughness::anything>(in, test, out);
 }
 
-CULPRIT_TARGET inline block_state scan(const block& in, dtype type, const element_test& test, bool expect_clean,
-                                       tally& out) {
+CULPRIT_TARGET inline roughness scan(const block& in, dtype type, const element_test& test, roughness bet, tally& out) {
   switch (type) {
-    case dtype::float16: return scan_as<float, half_bits>(in, test, expect_clean, out);
-    case dtype::bfloat16: return scan_as<float, bfloat_bits>(in, test, expect_clean, out);
-    case dtype::float32: return scan_as<float, float>(in, test, expect_clean, out);
-    case dtype::float64: return scan_as<double, double>(in, test, expect_clean, out);
-    default: return block_state::undecided;
+    case dtype::float16: return scan_as<float, half_bits>(in, test, bet, out);
+    case dtype::bfloat16: return scan_as<float, bfloat_bits>(in, test, bet, out);
+    case dtype::float32: return scan_as<float, float>(in, test, bet, out);
+    case dtype::float64: return scan_as<double, double>(in, test, bet, out);
+    default: return roughness::undecided;
   }
+}
+
+/// float8 goes by way of float16, for which there is an instruction.
+template <class Stored>
+CULPRIT_TARGET bool widen_float8(const std::byte* __restrict from, std::int64_t count, float* __restrict to) {
+  using L = lanes<float>;
+  std::array<std::uint16_t, block_size> halves;
+  for (std::int64_t start = 0; start < count; start += block_step) {
+    for (std::int64_t i = 0; i < block_step; ++i) {
+      halves[static_cast<std::size_t>(start + i)] = as_half(load_unaligned<Stored>(from + start + i));
+    }
+  }
+  constexpr float scale = std::is_same_v<Stored, e4m3_bits> ? 256 : 1;
+  for (std::int64_t i = 0; i < count; i += L::width) {
+    const auto x = L::load(reinterpret_cast<const std::byte*>(halves.data() + i), half_bits{});
+    L::store(to + i, L::divide(x, L::splat(1 / scale)));
+  }
+  return true;
 }
 
 template <class Stored, class Real>
@@ -138,6 +189,8 @@ CULPRIT_TARGET bool widen_as(const std::byte* __restrict from, std::int64_t coun
   if constexpr (sizeof(Stored) > sizeof(Real) ||
                 (std::is_integral_v<Stored> && sizeof(Stored) == 4 && sizeof(Real) == 4)) {
     return false;
+  } else if constexpr (sizeof(Real) == 4 && requires { as_half(Stored{}); }) {
+    return widen_float8<Stored>(from, count, to);
   } else {
     std::uint64_t high_bits = 0;
     // The fixed inner count lets a plain -O2 build vectorize this.

@@ -19,6 +19,7 @@ struct lanes {
   static vector load(const std::byte* at, Stored) {
     return decode(load_unaligned<Stored>(at));
   }
+  static void store(float* at, vector x) { *at = static_cast<float>(x); }
   static vector splat(Real x) { return x; }
   static vector abs(vector x) { return std::fabs(x); }
   static vector subtract(vector x, vector y) { return x - y; }
@@ -27,9 +28,11 @@ struct lanes {
   static vector max(vector x, vector y) { return x > y ? x : y; }
   static mask less(vector x, vector y) { return x < y; }
   static mask equal(vector x, vector y) { return x == y; }
-  static mask is_nan(vector x) { return detail::is_nan({x}); }
+  static mask unordered(vector x, vector y) { return is_nan({x, y}); }
   static mask all_if(bool set) { return set; }
   static mask both(mask x, mask y) { return x && y; }
+  static bool any(mask x) { return x; }
+  static mask either(mask x, mask y) { return x || y; }
   static mask only_first(mask x, mask y) { return x && !y; }
   static vector keep(mask where, vector x) { return where ? x : 0; }
   static vector choose(mask where, vector x, vector y) { return where ? x : y; }

@@ -54,11 +54,11 @@ class scanner {
     return !(native && expected_.type == dtype::float64) && widened(kernels_.widen_to_double, doubles_, dtype::float64);
   }
 
-  bool take(const tile& t, const block& in, dtype type) {
+  bool take(const tile& t, block in, dtype type) {
+    in.max_rel_so_far = total_.max_rel;
     tally part;
-    const block_state state = kernels_.scan(in, type, test_, expect_clean_, part);
-    expect_clean_ = state == block_state::clean;
-    if (state == block_state::undecided) return false;
+    last_ = kernels_.scan(in, type, test_, last_, part);
+    if (last_ == roughness::undecided) return false;
     total_.merge(part);
     if (part.mismatches == 0) return true;
     if (t.start.index < total_.first) locate(t, total_.first, true);
@@ -142,7 +142,7 @@ class scanner {
   const bound_test& test_;
   const kernel_set& kernels_;
   tally total_;
-  bool expect_clean_ = true;
+  roughness last_ = roughness::close;
   double worst_error_ = -1;
   tile worst_tile_;  // no rows once it has been searched
   // Left uninitialized: clearing them would cost more than a small comparison does.

@@ -1,0 +1,66 @@
+project('culprit', 'cpp', version: '0.0.0', license: 'MIT', meson_version: '>=1.0',
+        default_options: ['cpp_std=c++20', 'warning_level=3', 'optimization=2', 'debug=false'])
+
+# Meson finds range-v3, doctest and RapidCheck through CMake, which must be installed.
+culprit_dep = declare_dependency(include_directories: 'include', dependencies: [dependency('range-v3'), dependency('threads')])
+meson.override_dependency('culprit', culprit_dep)
+if meson.is_subproject()
+  subdir_done()
+endif
+
+cpp = meson.get_compiler('cpp')
+required = get_option('require_all')
+culprit = declare_dependency(dependencies: culprit_dep, include_directories: 'tests', compile_args: ['-Wconversion', '-Wshadow'])
+eigen = dependency('eigen3', version: '>=3.4', include_type: 'system')
+json = dependency('nlohmann_json', required: required, disabler: true)
+doctest = dependency('doctest', required: required, disabler: true)
+rapidcheck = dependency('rapidcheck', required: required, disabler: true)
+
+test('demo', executable('demo', 'examples/demo.cpp', dependencies: [culprit, eigen]), suite: 'examples')
+test('minimal', executable('minimal', 'examples/minimal.cpp', dependencies: culprit), suite: 'examples')
+
+executable('bench-compare', 'bench/compare.cpp', dependencies: [culprit, eigen])
+executable('bench-graph', 'bench/graph.cpp', dependencies: culprit)
+executable('bench-search', 'bench/search.cpp', dependencies: [culprit, json])
+executable('conformance', 'tests/conformance/conformance.cpp', dependencies: [culprit, json])
+
+core_sources = []
+foreach source : import('fs').read('tests/core-sources.txt').split()
+  core_sources += 'tests' / source
+endforeach
+test('core', executable('core-tests', core_sources, dependencies: [culprit, eigen, json, doctest, rapidcheck],
+                        cpp_args: '-DCULPRIT_FIXTURES="@0@"'.format(meson.current_source_dir() / 'tests/fixtures')), timeout: 900)
+test('scale', executable('scale-tests', 'tests/compare/scale_test.cpp', dependencies: [culprit, doctest]), timeout: 900)
+
+# The CUDA programs are built by CMake only.
+thrust_args = ['-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_OMP']
+nvcc = find_program('nvcc', required: false)
+if nvcc.found()
+  cuda_include = import('fs').parent(import('fs').parent(nvcc.full_path())) / 'include'
+  thrust_args += ['-isystem' + cuda_include / 'cccl', '-isystem' + cuda_include]
+endif
+if cpp.has_header('thrust/version.h', args: thrust_args, required: required)
+  thrust = declare_dependency(compile_args: thrust_args, dependencies: dependency('openmp', required: required, disabler: true))
+  test('thrust-openmp', executable('thrust-openmp-tests', 'tests/compare/thrust_openmp_test.cpp', dependencies: [culprit, doctest, thrust]), timeout: 900)
+  test('device-openmp', executable('device-openmp', 'examples/device/main.cpp', 'examples/device/gpu_openmp.cpp', dependencies: [culprit, thrust]), suite: 'examples')
+endif
+
+ort_root = get_option('onnxruntime_root') == '' ? '/usr/local' : get_option('onnxruntime_root')
+onnx_args = ['-DONNX_ML', '-DONNX_NAMESPACE=onnx', '-isystem/usr/include/opencv4']
+foreach folder : ['include', 'include/onnxruntime', 'include/onnxruntime/core/session']
+  onnx_args += '-isystem' + ort_root / folder
+endforeach
+onnx_libraries = [cpp.find_library('onnxruntime', dirs: ort_root / 'lib', required: required, disabler: true)]
+foreach name : ['onnx_proto', 'opencv_dnn', 'opencv_core']
+  onnx_libraries += cpp.find_library(name, required: required, disabler: true)
+endforeach
+foreach name : ['protobuf', 'libzip', 'CLI11']
+  onnx_libraries += dependency(name, required: required, disabler: true)
+endforeach
+# conda-forge's build needs the newer libstdc++ that lies beside it, and finds it at run time.
+culprit_onnx = executable('culprit-onnx', 'examples/onnx/main.cpp', 'examples/onnx/find.cpp', 'examples/onnx/backends.cpp',
+                          cpp_args: onnx_args, dependencies: [culprit, json] + onnx_libraries,
+                          link_args: '-Wl,--allow-shlib-undefined', build_rpath: ort_root / 'lib')
+python = import('python').find_installation('python3', modules: ['onnx', 'onnxruntime', 'pytest'], required: false, disabler: true)
+test('onnx', python, args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir() / 'tests/onnx'],
+     env: {'CULPRIT_ONNX': culprit_onnx.full_path()}, depends: culprit_onnx, timeout: 900)

@@ -1,0 +1,99 @@
+// The adaptive search on floats: NaN, overflow, rounding and drift.
+#include <doctest/doctest.h>
+
+#include <culprit/tensor/convert.hpp>
+
+#include "support/random_graph.hpp"
+
+using culprit::verdict;
+using test::name_lists;
+
+namespace {
+
+using floats = std::vector<float>;
+using step = std::function<float(int, float)>;
+
+floats to_half(const floats& x) {
+  const culprit::buffer rounded = convert(culprit::convert(x, culprit::dtype::float16), culprit::dtype::float32);
+  return {rounded.as<float>().begin(), rounded.as<float>().end()};
+}
+
+auto elementwise(const step& f, bool in_half = false) {
+  return culprit::per_node([f, in_half](int n, culprit::arguments<floats> in) {
+    floats x = in_half ? to_half(in[0]) : in[0];
+    for (float& item : x) item = f(n, item);
+    return in_half ? to_half(x) : x;
+  });
+}
+
+std::vector<floats> inputs() {
+  test::dice random(1);
+  floats x(256);
+  for (float& item : x) item = static_cast<float>(1.5 + random.signed_unit() / 2);
+  return {x};
+}
+
+float mild(int n, float x) { return n % 2 == 0 ? x * 1.01F + 0.013F : x / 1.02F; }
+
+}  // namespace
+
+TEST_CASE("a NaN or an infinity is blamed where it appears, and hides no later fault") {
+  const toy::graph g = toy::chain(20);
+  for (const float poison : {NAN, INFINITY}) {
+    const step faulty = [&](int n, float x) {
+      return n == 5 ? poison : mild(n, x) + (n == 6 || n == 15 ? 1.0F : 0.0F);
+    };
+    const auto report = culprit::find(g, inputs(), elementwise(mild), elementwise(faulty));
+    CHECK(report.names() == name_lists{{"n5"}, {"n6"}, {"n15"}});
+    CHECK(report.verdict == verdict::found);
+  }
+}
+
+TEST_CASE("an overflow is blamed once, and the plan stays wide until the value is scaled down") {
+  const toy::graph g = toy::chain(20);
+  const step big = [](int n, float x) { return n == 5 ? x * 60'000 : n == 8 ? x / 60'000 : mild(n, x); };
+  const auto report = culprit::find(g, inputs(), elementwise(big), elementwise(big, true), {},
+                                    {.compare = culprit::rules::scaled{0.02}});
+  CHECK(report.verdict == verdict::found);
+  CHECK(report.names() == name_lists{{"n5"}});
+  CHECK(culprit::indexed_graph(g).handles(report.plan.ops_on(culprit::side::reference)) == std::vector{5, 6, 7, 8});
+}
+
+TEST_CASE("a backend that only rounds differently is clean, and at worst drifts") {
+  const toy::graph g = toy::chain(60);
+  const step reordered = [](int n, float x) { return n % 2 == 0 ? (x + 0.013F / 1.01F) * 1.01F : x * (1 / 1.02F); };
+  CHECK(culprit::find(g, inputs(), elementwise(mild), elementwise(reordered)).verdict == verdict::clean);
+  for (const bool in_half : {false, true}) {
+    const auto report = culprit::find(g, inputs(), elementwise(mild), elementwise(reordered, in_half), {},
+                                      {.compare = culprit::rules::exact{}});
+    CHECK(report.verdict == verdict::drift);
+    CHECK(report.culprits.empty());
+  }
+}
+
+TEST_CASE("drift ranks first the rounding that is later laid bare, and heals little") {
+  const toy::graph g = toy::chain(60);
+  const step offset = [](int n, float x) { return n == 20 ? x + 128 : n == 21 ? x - 128 : mild(n, x); };
+  const auto report = culprit::find(g, inputs(), elementwise(offset), elementwise(offset, true), {},
+                                    {.compare = culprit::rules::scaled{0.005}});
+  CHECK(report.verdict == verdict::drift);
+  CHECK(report.graph->name(report.drift.at(0).node) == "n20");
+  CHECK(report.drift.at(0).share > 0.9);
+  CHECK(culprit::indexed_graph(g).handles(report.plan.ops_on(culprit::side::reference)) == std::vector{20, 21});
+}
+
+TEST_CASE("a real fault stands out from float16's rounding") {
+  const toy::graph g = toy::chain(60);
+  const step faulty = [](int n, float x) { return mild(n, x) * (n == 33 ? 1.04F : 1); };
+  const auto report = culprit::find(g, inputs(), elementwise(mild), elementwise(faulty, true), {},
+                                    {.compare = culprit::rules::scaled{0.001}});
+  CHECK(report.verdict == verdict::found);
+  CHECK(report.names() == name_lists{{"n33"}});
+}
+
+TEST_CASE("an error below the tolerance that a later node scales up is found with that node") {
+  const toy::graph g = toy::chain(12);
+  const step tiny = [](int n, float x) { return n == 4 ? x * 1e-7F : n == 5 ? x * 1e7F : mild(n, x); };
+  const step flushed = [&](int n, float x) { return n == 4 ? 0 : tiny(n, x); };
+  CHECK(culprit::find(g, inputs(), elementwise(tiny), elementwise(flushed)).names() == name_lists{{"n4", "n5"}});
+}
