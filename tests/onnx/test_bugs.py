@@ -59,7 +59,11 @@ def residual_model(blocks=20, width=64):
     nodes, weights, x = [], {}, "x"
     for i in range(blocks):
         weights[f"w{i}"] = normal(width, width, seed=i) / 40
-        nodes += [node("MatMul", f"{x},w{i}", f"m{i}"), node("Tanh", f"m{i}", f"t{i}"), node("Add", f"{x},t{i}", f"x{i}")]
+        nodes += [
+            node("MatMul", f"{x},w{i}", f"m{i}"),
+            node("Tanh", f"m{i}", f"t{i}"),
+            node("Add", f"{x},t{i}", f"x{i}"),
+        ]
         x = f"x{i}"
     return model(nodes, [value("x", [16, width])], [value(x, [16, width])], weights)
 

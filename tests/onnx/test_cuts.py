@@ -20,7 +20,9 @@ def branches():
     choose = node("If", "positive", "chosen", then_branch=body("Add"), else_branch=body("Sub"))
     loop_inputs = [value("i", [], TensorProto.INT64), value("go", [], TensorProto.BOOL), value("sum", [2, 4])]
     loop_nodes = [node("Identity", "go", "again"), choose, node("Add", "sum,chosen", "next")]
-    loop = helper.make_graph(loop_nodes, "loop", loop_inputs, [value("again", [], TensorProto.BOOL), value("next", [2, 4])])
+    loop = helper.make_graph(
+        loop_nodes, "loop", loop_inputs, [value("again", [], TensorProto.BOOL), value("next", [2, 4])]
+    )
     nodes = [
         node("Tanh", "x", "a"),
         node("ReduceMax", "a", "top", keepdims=0),
@@ -80,7 +82,9 @@ def constants_of_every_kind():
 
 
 def old_and_unsorted():
-    source = with_overflow([node("Transpose", "w", "turned"), node("MatMul", "x,turned", "r")], {"w": normal(4, 4)}, opset=9, ir=3)
+    source = with_overflow(
+        [node("Transpose", "w", "turned"), node("MatMul", "x,turned", "r")], {"w": normal(4, 4)}, opset=9, ir=3
+    )
     source.graph.input.append(value("w", [4, 4]))
     source.graph.node.reverse()
     return source
@@ -89,7 +93,15 @@ def old_and_unsorted():
 @pytest.mark.parametrize("search", [["--search", "sequential", "--find-all"], []])
 @pytest.mark.parametrize(
     "make",
-    [branches, omitted_and_unused, local_function, symbolic, sequences_and_strings, constants_of_every_kind, old_and_unsorted],
+    [
+        branches,
+        omitted_and_unused,
+        local_function,
+        symbolic,
+        sequences_and_strings,
+        constants_of_every_kind,
+        old_and_unsorted,
+    ],
 )
 def test_cuts_are_faithful(tmp_path, make, search):
     assert find(tmp_path, make(), "ort", *search).status == 0

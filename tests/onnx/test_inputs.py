@@ -39,7 +39,10 @@ def test_npz(tmp_path, save):
 
 
 def test_onnx_tensors_and_awkward_names(tmp_path):
-    for tensor in (numpy_helper.from_array(GRID), onnx.helper.make_tensor("x", TensorProto.FLOAT, [2, 3], GRID.ravel())):
+    for tensor in (
+        numpy_helper.from_array(GRID),
+        onnx.helper.make_tensor("x", TensorProto.FLOAT, [2, 3], GRID.ravel()),
+    ):
         (tmp_path / "input_0.pb").write_bytes(tensor.SerializeToString())
         assert check_sum(tmp_path, GRID, "--inputs", tmp_path).status == 0
     (tmp_path / "input_0.pb").unlink()
@@ -68,7 +71,10 @@ def token_model():
 
 def test_made_inputs_are_valid_and_announced(tmp_path):
     run = find(tmp_path, token_model(), "ort")
-    assert (run.status, run.err) == (0, "note: made inputs with seed 0: input_ids int64[1, 32], attention_mask int64[1, 32]\n")
+    assert (run.status, run.err) == (
+        0,
+        "note: made inputs with seed 0: input_ids int64[1, 32], attention_mask int64[1, 32]\n",
+    )
     assert "attention_mask int64[2, 128]" in find(tmp_path, token_model(), "ort", "--shape", "input_ids=2x128").err
     assert "input_ids int64[3, 32]" in find(tmp_path, token_model(), "ort", "--shape", "batch=3").err
     reports = [find(tmp_path, softmax_model(), "opencv", "--seed", seed).report for seed in (1, 1, 2)]
@@ -113,5 +119,7 @@ def test_usage(tmp_path):
     assert tool().returncode == 2
     assert "--candidate" in tool("find", "--help").stdout
     onnx.save(softmax_model(), tmp_path / "model.onnx")
-    assert tool("find", tmp_path / "model.onnx", "--candidate", "ort", "--json", tmp_path / "model.onnx").returncode == 2
+    assert (
+        tool("find", tmp_path / "model.onnx", "--candidate", "ort", "--json", tmp_path / "model.onnx").returncode == 2
+    )
     assert onnx.load(tmp_path / "model.onnx") == softmax_model()

@@ -11,8 +11,8 @@ namespace search = culprit::search;
 namespace {
 
 template <class Policy>
-culprit::report find(const toy::graph& g, std::vector<toy::fault> faults, const Policy& policy,
-                     const culprit::options<toy::graph, toy::value>& options = {}) {
+culprit::report find_with(const toy::graph& g, std::vector<toy::fault> faults, const Policy& policy,
+                          const culprit::options<toy::graph, toy::value>& options = {}) {
   return culprit::find(g, g.inputs(), toy::backend{}, toy::backend{std::move(faults)}, policy, options);
 }
 
@@ -29,14 +29,14 @@ TEST_CASE("the policies find what trying every op finds") {
       faults.push_back({.nodes = {n}, .throws = random.one_in(3)});
       all.push_back({g[n].name});
     }
-    for (const auto& report : {find(g, faults, search::sequential{}, {.find_all = true}),
-                               find(g, faults, search::binary{}, {.find_all = true, .all_outputs = true})}) {
+    for (const auto& report : {find_with(g, faults, search::sequential{}, {.find_all = true}),
+                               find_with(g, faults, search::binary{}, {.find_all = true, .all_outputs = true})}) {
       RC_ASSERT(report.names() == all);
       RC_ASSERT(report.verdict == verdict::found);
     }
-    for (const auto& report : {find(g, faults, search::sequential{}), find(g, faults, search::accumulate{}),
-                               find(g, faults, search::binary{}, {.all_outputs = true}),
-                               find(g, faults, search::block{}, {.all_outputs = true})}) {
+    for (const auto& report : {find_with(g, faults, search::sequential{}), find_with(g, faults, search::accumulate{}),
+                               find_with(g, faults, search::binary{}, {.all_outputs = true}),
+                               find_with(g, faults, search::block{}, {.all_outputs = true})}) {
       RC_ASSERT(report.names() == name_lists{all.front()});
       RC_ASSERT(report.verdict == (all.size() == 1 ? verdict::found : verdict::unexplained));
     }
@@ -44,40 +44,40 @@ TEST_CASE("the policies find what trying every op finds") {
 }
 
 TEST_CASE("find is clean after one probe, whatever the policy") {
-  const auto report = find(toy::chain(9), {}, search::sequential{});
+  const auto report = find_with(toy::chain(9), {}, search::sequential{});
   CHECK(report.verdict == verdict::clean);
   CHECK(report.probes == 1);
   CHECK(report.plan.ops_on(culprit::side::reference).empty());
 }
 
 TEST_CASE("a policy that finds nothing leaves the failure unexplained, with a plan that is safe") {
-  const auto report = find(toy::chain(9), {{{3, 7}}}, search::sequential{});
+  const auto report = find_with(toy::chain(9), {{{3, 7}}}, search::sequential{});
   CHECK(report.verdict == verdict::unexplained);
   CHECK(report.culprits.empty());
   CHECK(report.plan.ops_on(culprit::side::candidate).empty());
-  CHECK(find(toy::chain(9), {{{3}}}, search::sequential{}, {.start = "n4"}).verdict == verdict::unexplained);
+  CHECK(find_with(toy::chain(9), {{{3}}}, search::sequential{}, {.start = "n4"}).verdict == verdict::unexplained);
 }
 
 TEST_CASE("policies that blame regions") {
   const toy::graph g = toy::chain(6);
-  const auto unresolved = find(g, {{{3, 4}}}, search::binary{});
+  const auto unresolved = find_with(g, {{{3, 4}}}, search::binary{});
   CHECK(unresolved.culprits.at(0).nodes.size() == 6);
   CHECK_FALSE(unresolved.culprits.at(0).minimal);
-  CHECK(find(g, {{{2, 4}}}, search::block{}).names() == name_lists{{"n2", "n3", "n4"}});
-  CHECK(find(g, {{{2}}}, search::block{true}).names() == name_lists{{"n1", "n2"}});
-  CHECK(find(g, {{{5}}}, search::block{false}).names() == name_lists{{"n5", "n6"}});
-  CHECK(find(g, {{{1}}, {{6}}}, search::skip{{"n2", "n4"}}).names() == name_lists{{"n1"}, {"n5", "n6"}});
-  CHECK(find(g, {{{3}}}, search::defined{}, {.start = "n2", .end = "n3"}).names() == name_lists{{"n2", "n3"}});
-  CHECK_THROWS_AS(find(g, {{{3}}}, search::skip{}), culprit::bad_input);
-  CHECK_THROWS_AS(find(g, {{{3}}}, search::accumulate{}, {.find_all = true}), culprit::bad_input);
+  CHECK(find_with(g, {{{2, 4}}}, search::block{}).names() == name_lists{{"n2", "n3", "n4"}});
+  CHECK(find_with(g, {{{2}}}, search::block{true}).names() == name_lists{{"n1", "n2"}});
+  CHECK(find_with(g, {{{5}}}, search::block{false}).names() == name_lists{{"n5", "n6"}});
+  CHECK(find_with(g, {{{1}}, {{6}}}, search::skip{{"n2", "n4"}}).names() == name_lists{{"n1"}, {"n5", "n6"}});
+  CHECK(find_with(g, {{{3}}}, search::defined{}, {.start = "n2", .end = "n3"}).names() == name_lists{{"n2", "n3"}});
+  CHECK_THROWS_AS(find_with(g, {{{3}}}, search::skip{}), culprit::bad_input);
+  CHECK_THROWS_AS(find_with(g, {{{3}}}, search::accumulate{}, {.find_all = true}), culprit::bad_input);
 }
 
 TEST_CASE("sequential widens to fusion groups, and blames a throwing one once") {
   toy::graph g = toy::chain(4);
   g[2].is_tensor = false;
-  CHECK(find(g, {{.nodes = {3}, .throws = true}}, search::sequential{}, {.find_all = true}).names() ==
+  CHECK(find_with(g, {{.nodes = {3}, .throws = true}}, search::sequential{}, {.find_all = true}).names() ==
         name_lists{{"n2", "n3"}});
-  CHECK(find(g, {{{3}}}, search::sequential{}, {.find_all = true}).names() == name_lists{{"n3"}});
+  CHECK(find_with(g, {{{3}}}, search::sequential{}, {.find_all = true}).names() == name_lists{{"n3"}});
 }
 
 TEST_CASE("the exclusion function hears positions, and an emptied list passes") {
@@ -86,7 +86,7 @@ TEST_CASE("the exclusion function hears positions, and an emptied list passes") 
     positions.emplace_back(begin, end);
     std::erase(ops, 1);
   };
-  CHECK(find(toy::chain(3), {{{1}}, {{3}}}, search::binary{}, {.exclude = exclude}).names() == name_lists{{"n3"}});
+  CHECK(find_with(toy::chain(3), {{{1}}, {{3}}}, search::binary{}, {.exclude = exclude}).names() == name_lists{{"n3"}});
   CHECK(positions == decltype(positions){{0, 3}, {0, 1}, {1, 3}, {1, 2}, {2, 3}});
 }
 
@@ -94,6 +94,6 @@ TEST_CASE("a policy of the user's own works, but cannot name a node without evid
   const auto last_op = [](culprit::prober& p, culprit::findings& out) {
     out.culprits.push_back({{p.range().back()}, p.probe(p.range().last(1))});
   };
-  CHECK(find(toy::chain(3), {{{3}}}, last_op).verdict == verdict::found);
-  CHECK_THROWS_WITH(find(toy::chain(3), {{{1}}}, last_op), doctest::Contains("'n3' without a failing probe"));
+  CHECK(find_with(toy::chain(3), {{{3}}}, last_op).verdict == verdict::found);
+  CHECK_THROWS_WITH(find_with(toy::chain(3), {{{1}}}, last_op), doctest::Contains("'n3' without a failing probe"));
 }

@@ -60,6 +60,16 @@ using device_stream = void*;  // Thrust's CPU backends have no streams
 
 namespace detail {
 
+// Thrust unrolls its loops many times over. Inlined into each copy, these take minutes to compile.
+#ifdef __CUDACC__
+#define CULPRIT_OUT_OF_LINE __noinline__
+#else
+#define CULPRIT_OUT_OF_LINE
+#endif
+
+/// Counted after axes of length 1 are dropped, and those that lie side by side are joined.
+inline constexpr int most_device_axes = 12;
+
 /// One work item: the elements `item`, `item + items`, ..., so that neighbouring threads read
 /// neighbouring memory and the large tally is merged once for many elements.
 struct tally_item {
@@ -68,7 +78,7 @@ struct tally_item {
     dtype type;
     std::int64_t size;
     bool aligned;
-    std::int64_t strides[64];
+    std::int64_t strides[most_device_axes];
 
     CULPRIT_HOST_DEVICE number at(std::int64_t offset) const {
       const char* address = data + offset * size;
@@ -86,12 +96,12 @@ struct tally_item {
   };
 
   operand expected, actual;
-  std::int64_t extents[64];  // innermost first, without the axes of length 1
+  std::int64_t extents[most_device_axes];  // innermost first, without the axes of length 1
   int rank;
   std::int64_t count, items;
   bound_test test;
 
-  CULPRIT_HOST_DEVICE tally operator()(std::int64_t item) const {
+  CULPRIT_OUT_OF_LINE CULPRIT_HOST_DEVICE tally operator()(std::int64_t item) const {
     tally out;
     for (std::int64_t index = item; index < count; index += items) {
       std::int64_t rest = index, e = 0, a = 0;
@@ -108,11 +118,13 @@ struct tally_item {
 };
 
 struct merge_tallies {
-  CULPRIT_HOST_DEVICE tally operator()(tally x, const tally& y) const {
+  CULPRIT_OUT_OF_LINE CULPRIT_HOST_DEVICE tally operator()(tally x, const tally& y) const {
     x.merge(y);
     return x;
   }
 };
+
+#undef CULPRIT_OUT_OF_LINE
 
 inline tally_item plan_items(const tensor_view& expected, const tensor_view& actual, const element_test& test) {
   const auto operand = [](const tensor_view& view) {
@@ -140,6 +152,8 @@ inline tally_item plan_items(const tensor_view& expected, const tensor_view& act
       item.extents[last] *= expected.shape[axis];
       continue;
     }
+    if (item.rank == most_device_axes)
+      throw bad_input("a strided tensor has too many axes; expected at most " + std::to_string(most_device_axes));
     item.extents[item.rank] = expected.shape[axis];
     item.expected.strides[item.rank] = e[axis];
     item.actual.strides[item.rank++] = a[axis];

@@ -118,7 +118,7 @@ class casebook {
   }
 
   /// A value that overflowed on the candidate overflows again when it is handed back to it. A reader
-  /// that behaves just as if it had been given the infinity is innocent, but must stay wide too.
+  /// that behaves as if it had been given the infinity, or only spreads it, is innocent, but must stay wide too.
   void widen_past_overflow(const witness& w, const observation& origin) {
     value_map overflowed;
     unit_list readers;
@@ -141,7 +141,8 @@ class casebook {
       const auto expected = tracing_.recompute(*seen.result.region, overflowed);
       if (!expected) continue;
       const judgement gap = tracing_.judge(seen.result.region->outputs, *expected, seen.values);
-      if (!gap.passed && w.noise().is_exceeded_by_one(gap)) continue;
+      const bool spreads = ranges::any_of(seen.judgements, &judgement::overflowed);
+      if (!spreads && !gap.passed && w.noise().is_exceeded_by_one(gap)) continue;
       heal_without_blame({u});
       note(seen);
     }
