@@ -40,7 +40,7 @@ if nvcc.found()
   thrust_args += ['-isystem' + cuda_include / 'cccl', '-isystem' + cuda_include]
 endif
 if cpp.has_header('thrust/version.h', args: thrust_args, required: required)
-  thrust = declare_dependency(compile_args: thrust_args, dependencies: dependency('openmp', required: required, disabler: true))
+  thrust = declare_dependency(compile_args: thrust_args, dependencies: dependency('openmp', required: required and cpp.get_id() == 'gcc', disabler: true))
   test('thrust-openmp', executable('thrust-openmp-tests', 'tests/compare/thrust_openmp_test.cpp', dependencies: [culprit, doctest, thrust]), timeout: 900)
   test('device-openmp', executable('device-openmp', 'examples/device/main.cpp', 'examples/device/gpu_openmp.cpp', dependencies: [culprit, thrust]), suite: 'examples')
 endif

@@ -16,7 +16,7 @@ class hunt {
  public:
   /// `inputs` has a value for each input node, in the order of `graph_traits::nodes`.
   /// Throws bad_input, or reference_error if the reference cannot run the graph.
-  template <graph G, detail::value_list Inputs, class Reference, class Candidate,
+  template <culprit::graph G, detail::value_list Inputs, class Reference, class Candidate,
             class T = std::ranges::range_value_t<Inputs>>
     requires backend<std::remove_reference_t<Reference>, G, T> && backend<std::remove_reference_t<Candidate>, G, T>
   hunt(const G& g, const Inputs& inputs, Reference&& reference, Candidate&& candidate,
@@ -28,6 +28,11 @@ class hunt {
                                  std::forward<Candidate>(candidate), chosen),
         std::move(range));
   }
+
+  /// The inputs are borrowed, so they cannot be a temporary.
+  template <culprit::graph G, detail::value_list Inputs, class Reference, class Candidate,
+            class T = std::ranges::range_value_t<Inputs>>
+  hunt(const G&, const Inputs&&, Reference&&, Candidate&&, const std::type_identity_t<options<G, T>>& = {}) = delete;
 
   [[nodiscard]] const graph_index& graph() const { return prober_->graph(); }
   [[nodiscard]] std::size_t probes() const { return lab().probes; }
