@@ -55,16 +55,16 @@ precision precision_of(const model& m, const std::string& reference, const std::
 
 comparator comparator_for(const rule_request& rule, precision lowest, const model& m,
                           const std::vector<value>& inputs) {
-  const std::string name = rule.name.value_or(rule.rtol || rule.atol ? "allclose" : "scaled");
-  const auto refuse_if = [&](bool misplaced, const char* flag) {
-    if (misplaced)
-      throw culprit::bad_input(std::string(flag) + " means nothing to the rule " + name +
-                               "; expected a rule that uses it");
+  const std::string name = rule.name.value_or(rule.rtol || rule.atol      ? "allclose"
+                                              : lowest == precision::byte ? "nmse"
+                                                                          : "scaled");
+  const auto ignore_if = [&](bool misplaced, const char* flag) {
+    if (misplaced) note(std::string(flag) + " is ignored: the rule " + name + " has no use for it");
   };
   const bool has_tolerances = name == "allclose" || name == "scaled";
-  refuse_if(rule.rtol && !has_tolerances, "--rtol");
-  refuse_if(rule.atol && name != "allclose", "--atol");
-  refuse_if(rule.threshold && (has_tolerances || name == "exact"), "--threshold");
+  ignore_if(rule.rtol && !has_tolerances, "--rtol");
+  ignore_if(rule.atol && name != "allclose", "--atol");
+  ignore_if(rule.threshold && (has_tolerances || name == "exact"), "--threshold");
   const auto by_precision = [&](double full, double half, double byte) {
     return lowest == precision::full ? full : lowest == precision::half ? half : byte;
   };
@@ -75,7 +75,7 @@ comparator comparator_for(const rule_request& rule, precision lowest, const mode
     return rules::allclose{rule.rtol.value_or(by_precision(1e-3, 0.02, 0.1)),
                            rule.atol.value_or(by_precision(1e-4, 0.02, 0.1)), true};
   if (name == "exact") return rules::exact{true};
-  if (name == "nmse") return rules::nmse{rule.threshold.value_or(by_precision(1e-7, 1e-4, 1e-2)), true};
+  if (name == "nmse") return rules::nmse{rule.threshold.value_or(by_precision(1e-7, 1e-4, 0.05)), true};
   if (name == "cosine") return rules::cosine{rule.threshold.value_or(0.99), true};
   if (name == "fp64")
     return against_float64({.tol = rule.threshold.value_or(by_precision(1e-3, 0.02, 0.1)), .equal_nan = true}, m,

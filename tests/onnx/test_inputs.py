@@ -90,7 +90,6 @@ def test_made_inputs_are_valid_and_announced(tmp_path):
         (["--shape", "x=1xx"], ["malformed"]),
         (["--shape", "x=2x3x4"], ["expected [1, 3, 4]"]),
         (["--rtol", "-1"], ["rtol"]),
-        (["--rule", "exact", "--atol", "1"], ["--atol"]),
         (["--search", "magic"], ["magic"]),
         (["--reference", "magic"], ["'magic'"]),
         (["--fixed", "out.onnx"], ["ort-fp16"]),
@@ -116,6 +115,7 @@ def test_bad_models_are_refused(tmp_path):
 
 
 def test_usage(tmp_path):
+    assert "--atol is ignored" in find(tmp_path, softmax_model(), "ort", "--rule", "exact", "--atol", 1).err
     assert tool().returncode == 2
     assert "--candidate" in tool("find", "--help").stdout
     onnx.save(softmax_model(), tmp_path / "model.onnx")

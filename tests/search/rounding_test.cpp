@@ -97,3 +97,30 @@ TEST_CASE("an error below the tolerance that a later node scales up is found wit
   const step flushed = [&](int n, float x) { return n == 4 ? 0 : tiny(n, x); };
   CHECK(culprit::find(g, inputs(), elementwise(tiny), elementwise(flushed)).names() == name_lists{{"n4", "n5"}});
 }
+
+TEST_CASE("a quantized value that tips into the next step is rounding, and one that is far off is not") {
+  using bytes = std::vector<std::int8_t>;
+  const toy::graph g = toy::chain(3);
+  const auto off_by = [](std::int8_t steps) {
+    return culprit::per_node([steps](int n, culprit::arguments<bytes> in) {
+      if (n == 2) in[0][7] = steps;
+      return in[0];
+    });
+  };
+  const std::vector<bytes> zeros{bytes(64)};
+  CHECK(culprit::find(g, zeros, off_by(0), off_by(1)).verdict == verdict::drift);
+  CHECK(culprit::find(g, zeros, off_by(0), off_by(9)).names() == name_lists{{"n2"}});
+}
+
+TEST_CASE("a fusion that only rounds differently is not blamed for what a later node makes of it") {
+  const toy::graph g = toy::chain(40);
+  const step stairs = [](int n, float x) { return n == 22 ? std::floor(x) : x; };
+  const auto candidate = [&](const toy::region& r, culprit::arguments<floats> in) {
+    const bool fused = std::ranges::count(r.ops(), 20) > 0 && std::ranges::count(r.outputs(), 20) == 0;
+    return elementwise([&](int n, float x) { return fused && n == 21 ? std::nextafter(x, 0.0F) : stairs(n, x); })(r,
+                                                                                                                  in);
+  };
+  const auto report = culprit::find(g, std::vector{floats{1, 2, 3}}, elementwise(stairs), candidate);
+  CHECK(report.culprits.empty());
+  CHECK(report.verdict == verdict::drift);
+}

@@ -36,6 +36,12 @@ inline judgement judgement_from(const comparison& c) {
   out.overflowed = c.actual.infinities > c.expected.infinities;
   out.has_nonfinite = c.actual.infinities + c.actual.nans > 0;
   if (out.identical) return out;
+  // Bytes are quantized values: the least change tips a few of them into the next step.
+  const bool is_quantized = c.expected.type == c.actual.type && (type == dtype::int8 || type == dtype::uint8);
+  if (is_quantized && c.max_abs_error == 1 && 4 * c.mismatches <= c.elements) {
+    out.error = out.rounding = c.rmse / 256;
+    return out;
+  }
   if (!out.floating || c.nonfinite_mismatches > 0 || !c.problem.empty()) {
     out.error = infinity;
     if (c.nonfinite_mismatches > 0 || !c.problem.empty()) out.score = infinity;

@@ -28,7 +28,10 @@ struct block {
     }
     if (!find_last_node.value_or(false)) {
       first = detail::first_where(0, last, [&](std::size_t start) { return !fails(start, last); });
-      if (!fails(first, last) && first-- == 0) return;
+      if (!fails(first, last)) {
+        if (first == 0) return;
+        --first;
+      }
     }
     detail::blame_region(out, tried.at({first, last}));
   }

@@ -23,7 +23,7 @@ concept tensor = requires(const T& t) {
 
 template <>
 struct tensor_traits<tensor_view> {
-  static const tensor_view& view(const tensor_view& t) { return t; }
+  static tensor_view view(const tensor_view& t) { return t; }
   static constexpr bool borrows = true;
 };
 

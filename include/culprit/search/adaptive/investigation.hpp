@@ -138,7 +138,7 @@ class investigation {
                                           account::contradicted);
     while (!same_failure && stuck() && explain_hidden()) {
     }
-    drifts_ = trace_fails && stuck() && !unconfirmed_;
+    drifts_ = (drifts_ || trace_fails) && stuck() && !unconfirmed_;
   }
 
   [[nodiscard]] judgement ends_of_trace() const {
@@ -224,6 +224,10 @@ class investigation {
     // A group that throws once it is cut has no values of its own; its wider form has.
     const observation& seen = (group.probe->seen.ran() ? group : *narrowed).probe->seen;
     const value_map wrong = tracer::differing(seen);
+    if (is_amplified_rounding(mismatches_, tracing_, group)) {
+      drifts_ = true;
+      return false;
+    }
     if (!tracing_.is_harmful(wrong)) {
       book_.excuse(mismatches_.first_wrong(seen).value_or(group.units.back()), seen.result.score);
       return true;

@@ -76,4 +76,18 @@ inline failing_set prove(const witness& w, failing_set group, origin from) {
   return group;
 }
 
+/// Whether the group's wrong unit only scales up, as the reference would too, the rounding of the rest.
+inline bool is_amplified_rounding(const witness& w, const tracer& tracing, const failing_set& group) {
+  const std::optional<unit> anchor = w.first_wrong(group.probe->seen);
+  if (!anchor || group.units.size() == 1) return false;
+  const observation& rest = w.probe(without(group.units, *anchor)).seen;
+  const auto is_rounding = [&](const judgement& j) { return !w.noise().is_exceeded_by_many(j); };
+  if (ranges::all_of(rest.judgements, &judgement::identical) || !ranges::all_of(rest.judgements, is_rounding))
+    return false;
+  value_map held = tracer::differing(w.lab().observe(*rest.result.region));
+  held.merge(tracer::differing(group.probe->seen));
+  const auto added = tracing.added_error(tracing.alone(*anchor), held);
+  return added && (added->passed || is_rounding(*added));
+}
+
 }  // namespace culprit::detail

@@ -33,7 +33,8 @@ struct noise_floor {
 
  private:
   [[nodiscard]] double limit(const judgement& j, double times) const {
-    return std::max(j.rounding, std::min(always_wrong, times * std::max(16 * level, j.rounding)));
+    return std::max(j.rounding,
+                    std::min(std::max(always_wrong, 4 * times * level), times * std::max(16 * level, j.rounding)));
   }
 };
 
