@@ -84,7 +84,7 @@ class comparator {
   template <class F>
     requires std::invocable<F&, const T&, const T&> || std::invocable<F&, const T&, const T&, const std::string&>
   comparator(F f) {
-    judge_ = [f](const T& e, const T& a, const std::string& name, comparison& figures) mutable {
+    judge_ = [f = std::move(f)](const T& e, const T& a, const std::string& name, comparison& figures) mutable {
       if constexpr (std::invocable<F&, const T&, const T&>) {
         return interpret(f(e, a), e, a, figures);
       } else {

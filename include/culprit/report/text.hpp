@@ -71,8 +71,11 @@ inline void write_culprit(std::ostream& out, const graph_index& graph, const fin
 
 inline void write_sources(std::ostream& out, const report& r) {
   constexpr std::size_t most = 5;
-  if (!r.drift.empty()) out << "largest sources of error:\n";
+  if (!r.drift.empty())
+    out << (r.drift.front().added > 0 ? "largest sources of error:\n"
+                                      : "no op differs alone: they round differently when fused\n");
   for (const error_source& source : r.drift | ranges::views::take(most)) {
+    if (source.added == 0) break;
     out << "  " << brief(100 * source.share, 3) << "% " << node_text(*r.graph, source.node) << ", which adds "
         << brief(source.added) << '\n';
   }
