@@ -106,9 +106,14 @@ void write_fixed(const model& m, const std::vector<value>& inputs, const backend
       continue;
     }
     culprit::onnx::save_model(mixed.proto(), mixed.data_folder(), file);
-    std::cout << "wrote " << file.string() << ": it passes, with " << plan.ops_on(culprit::side::candidate).size()
-              << " ops " << (style == half_style::native ? "in float16" : "between float16 tensors") << " and "
-              << plan.ops_on(culprit::side::reference).size() << " in float32\n";
+    std::cout << "wrote " << file.string() << ": it passes, ";
+    if (mixed.entries().size() == m.entries().size()) {
+      std::cout << "but is unchanged: the plan leaves no float32 value to narrow\n";
+    } else {
+      std::cout << "in float16 " << (style == half_style::native ? "" : "storage ") << "except for "
+                << plan.ops_on(culprit::side::reference).size() << " of its "
+                << culprit::indexed_graph(m).index().ops().size() << " ops\n";
+    }
     return;
   }
   throw culprit::error("the mixed-precision model does not pass, so " + file.string() + " was not written");

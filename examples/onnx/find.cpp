@@ -101,6 +101,7 @@ int find(const find_request& request) {
   std::cout << report << std::flush;
   if (request.json) culprit::save_json(*request.json, report);
   if (report.verdict == culprit::verdict::unexplained) {
+    if (request.start || request.end) note("the cause may lie outside the range of --start and --end");
     if (request.fixed) note("no plan was seen to pass, so " + request.fixed->string() + " was not written");
     return exit_unexplained;
   }

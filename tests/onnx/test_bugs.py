@@ -98,3 +98,24 @@ def test_the_float64_rule_excuses_what_the_reference_gets_wrong_too(tmp_path):
     assert find(tmp_path, source, "ort", *flags, "allclose", "--rtol", 1e-5, "--atol", 1e-5).status != 0
     run = find(tmp_path, source, "ort", *flags, "fp64", "--threshold", 1e-5)
     assert (run.status, "cannot" in run.err) == (0, False)
+
+
+def test_a_float16_model_agrees_with_itself(tmp_path):
+    nodes = [node("Sin", "x", "a"), node("Cast", "a", "y", to=onnx.TensorProto.FLOAT)]
+    source = model(nodes, [value("x", [64], onnx.TensorProto.FLOAT16)], [value("y", [64])])
+    assert find(tmp_path, source, "ort-plain", "--rule", "exact").status == 0
+
+
+def test_a_random_op_is_not_blamed(tmp_path):
+    nodes = [node("RandomNormalLike", "x", "noise"), node("Add", "x,noise", "a"), *overflow_nodes("a", "y")]
+    source = model(nodes, [value("x", [64])], [value("y", [64])])
+    assert find(tmp_path, source, "ort-fp16", "--fixed", tmp_path / "fixed.onnx").culprits == [["square"]]
+
+
+def test_opencv_is_not_blamed_for_giving_quantized_values_as_floats(tmp_path):
+    weights = {"step": np.float32(0.1), "zero": np.int8(0)}
+    outputs = [value("y", [1, 8], onnx.TensorProto.INT8)]
+    run = find(
+        tmp_path, model([node("QuantizeLinear", "x,step,zero", "y")], [value("x", [1, 8])], outputs, weights), "opencv"
+    )
+    assert (run.status, run.culprits) == (3, [])

@@ -123,3 +123,9 @@ def test_usage(tmp_path):
         tool("find", tmp_path / "model.onnx", "--candidate", "ort", "--json", tmp_path / "model.onnx").returncode == 2
     )
     assert onnx.load(tmp_path / "model.onnx") == softmax_model()
+
+
+def test_an_array_that_an_initializer_overrides_is_noted(tmp_path):
+    source = model([node("Add", "x,c", "y")], [value("x", [2]), value("c", [2])], [value("y", [2])], {"c": normal(2)})
+    np.savez(tmp_path / "in.npz", x=normal(2), c=normal(2))
+    assert "'c' is not used" in find(tmp_path, source, "ort", "--inputs", tmp_path / "in.npz").err

@@ -115,7 +115,7 @@ TEST_CASE("a custom comparison gets names, and its score is kept") {
 
 TEST_CASE("a region that the reference refuses too, or that is unsupported, is not blamed") {
   const toy::graph g = toy::chain(4);
-  const auto picky = [](toy::backend inner, auto refusal) {
+  const auto picky = [](toy::backend inner, const auto& refusal) {
     return [inner, refusal](const toy::region& r, operands in) mutable {
       if (r.ops() == std::vector{2}) throw refusal;  // NOLINT(misc-throw-by-value-catch-by-reference)
       return inner(r, in);
@@ -147,4 +147,10 @@ TEST_CASE("signatures ignore addresses, numbers, shapes and node names") {
   CHECK(signature("/left/conv: bad shape [1, 2, 3] at 0x7ffe12") == signature("right: bad shape [44] at 0xdeadbeef"));
   CHECK(signature("right: bad shape") != signature("right: bad dtype"));
   CHECK(signature("upright") != signature("right"));
+}
+
+TEST_CASE("a backend that computes differently when every value is exposed agrees with itself") {
+  const toy::graph g = toy::chain(3);
+  const toy::backend fusing{{{.nodes = {1, 2}, .fused = true}}};
+  CHECK(culprit::find(g, g.inputs(), toy::backend(fusing), toy::backend(fusing)).verdict == verdict::clean);
 }

@@ -114,7 +114,7 @@ TEST_CASE("wrong results of nodes with several are named exactly, inside fusion 
 
 TEST_CASE("a backend that overwrites its inputs corrupts nothing") {
   const program p{{{"x", {}, {"x"}}, {"a", {"x", "x"}, {"a"}}, {"b", {"a", "x"}, {"b"}}, {"c", {"a", "b"}, {"c"}}}};
-  const auto vandal = [](auto backend) {
+  const auto vandal = [](const auto& backend) {
     return [backend](const culprit::region<program>& r, culprit::arguments<flowing> in) {
       auto results = backend(r, in);
       for (flowing& argument : in) *std::get<0>(argument).item = -99;

@@ -120,7 +120,7 @@ TEST_CASE("a fusion that only rounds differently is not blamed for what a later 
     return elementwise([&](int n, float x) { return fused && n == 21 ? std::nextafter(x, 0.0F) : stairs(n, x); })(r,
                                                                                                                   in);
   };
-  const auto report = culprit::find(g, std::vector{floats{1, 2, 3}}, elementwise(stairs), candidate);
+  const auto report = culprit::find(g, std::vector<floats>{{1, 2, 3}}, elementwise(stairs), candidate);
   CHECK(report.culprits.empty());
   CHECK(report.verdict == verdict::drift);
 }

@@ -48,8 +48,7 @@ struct tensor_traits<T> {
   static tensor_view view(const T& t) {
     dims shape;
     if constexpr (T::NumIndices > 0) {
-      for (int axis = 0; axis < int{T::NumIndices}; ++axis)
-        shape.push_back(t.dimension(static_cast<typename T::Index>(axis)));
+      for (std::size_t axis = 0; axis < std::size_t{T::NumIndices}; ++axis) shape.push_back(t.dimensions()[axis]);
     }
     const bool row_major = int{T::Layout} == int{Eigen::RowMajor};
     return view_of(t.data(), shape, row_major ? dims{} : column_major_strides(shape));

@@ -54,6 +54,7 @@ class laboratory {
     const std::vector<any_value> inputs = reference_.gather(region->inputs, instead);
     observation seen = run_counted(region, inputs);
     if (seen.ran()) assess(seen);
+    if (std::exchange(judging_whole_, false) && seen.result.kind == status::mismatch) take_second_opinion(seen);
     log(seen.result);
     if (seen.result.failed()) export_failure(*region, inputs);
     return seen;
@@ -79,8 +80,10 @@ class laboratory {
     std::vector<value_id> outputs(graph().outputs().begin(), graph().outputs().end());
     std::erase_if(outputs, [&](value_id v) { return !is_computed(graph(), v); });
     sort_unique(outputs);
+    judging_whole_ = true;
     whole_ =
         graph().ops().empty() ? &memo_[{}] : &probe({graph().ops().begin(), graph().ops().end()}, std::move(outputs));
+    judging_whole_ = false;
     return *whole_;
   }
 
@@ -164,6 +167,22 @@ class laboratory {
     }
   }
 
+  /// Exposing every value can change how the reference rounds. A candidate that agrees with the
+  /// reference's run of the plain graph is not at fault.
+  void take_second_opinion(observation& seen) const {
+    const region_ids& region = *seen.result.region;
+    const auto plain = reference_.rerun(region, reference_.gather(region.inputs));
+    if (!plain) return;
+    outcome agreed;
+    agreed.region = seen.result.region;
+    for (std::size_t i = 0; i < plain->size(); ++i) {
+      const judgement verdict = judge(region.outputs[i], (*plain)[i], seen.values[i]);
+      if (!verdict.passed) return;
+      agreed.score = std::max(agreed.score, verdict.score);
+    }
+    seen = {agreed, {}, {}};
+  }
+
   void add_run(record& known, region_ids region) {
     observation seen = observe(std::move(region));
     const outcome& before = known.seen.result;
@@ -189,6 +208,7 @@ class laboratory {
   std::optional<unit_graph> units_;
   std::map<std::pair<std::vector<node_id>, std::vector<value_id>>, record> memo_;
   const record* whole_ = nullptr;
+  bool judging_whole_ = false;
 };
 
 }  // namespace culprit::detail

@@ -62,7 +62,7 @@ inline void write_culprit(std::ostream& out, const graph_index& graph, const fin
   if (found.failure != found.evidence.kind)
     out << "  in the graph, the failure is a " << to_string(found.failure) << '\n';
   if (found.nodes.size() > 1)
-    out << (found.minimal ? "  nothing can be dropped: the rest does not fail\n" : "  not narrowed further\n");
+    out << (found.minimal ? "  no op or fusion group can be dropped\n" : "  not narrowed further\n");
   if (!found.cure) return;
   out << (found.cure->empty() ? "  turning off the candidate's passes does not help" : "  cured by turning off:");
   for (const std::string& pass : *found.cure) out << ' ' << printable(pass);

@@ -46,6 +46,9 @@ inline std::optional<dtype> type_of(const type_map& types, const std::string& na
   return found == types.end() ? std::nullopt : found->second;
 }
 
+inline std::string source_name(const std::string& name) { return name + "/culprit.source"; }
+inline std::string half_name(const std::string& name) { return name + "/culprit.half"; }
+
 inline void add_cast(::onnx::GraphProto& graph, const std::string& from, const std::string& to, dtype type) {
   ::onnx::NodeProto& node = *graph.add_node();
   node.set_op_type("Cast");
@@ -67,14 +70,13 @@ inline auto take_nodes(::onnx::GraphProto& graph) {
 /// Puts `bridge(graph, source, name)` between each value that `chosen(name)` picks and its readers.
 /// The source is renamed rather than the readers, so that bodies that capture it need no change.
 void intercept(onnx::cut_model& piece, const auto& chosen, const auto& bridge) {
-  const auto renamed = [](const std::string& name) { return name + "/culprit.source"; };
   ::onnx::GraphProto& graph = *piece.proto.mutable_graph();
   auto nodes = take_nodes(graph);
   std::unordered_set<std::string> bridged;
   const auto divert = [&](std::string& name) {
     if (!chosen(name)) return;
-    if (bridged.insert(name).second) bridge(graph, renamed(name), name);
-    name = renamed(name);
+    if (bridged.insert(name).second) bridge(graph, source_name(name), name);
+    name = source_name(name);
   };
   for (auto& input : *graph.mutable_input()) divert(*input.mutable_name());
   for (auto& t : *graph.mutable_initializer()) divert(*t.mutable_name());

@@ -8,6 +8,25 @@
 #include <unordered_set>
 #include <vector>
 
+namespace culprit::detail {
+
+/// Left alone, a runtime seeds a random op by its place in the graph, which every cut changes.
+inline void pin_seed(::onnx::NodeProto& node) {
+  const auto is_seed = [](const auto& attribute) { return attribute.name() == "seed"; };
+  if (!is_standard(node) || !is_random(node.op_type()) || node.output().empty() ||
+      std::ranges::any_of(node.attribute(), is_seed))
+    return;
+  std::uint32_t seed = 0;
+  for (const char c : node.output(0).substr(0, node.output(0).find("/culprit.")))
+    seed = (31 * seed + static_cast<unsigned char>(c)) % 1'000'003;
+  ::onnx::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name("seed");
+  attribute.set_type(::onnx::AttributeProto::FLOAT);
+  attribute.set_f(static_cast<float>(seed));
+}
+
+}  // namespace culprit::detail
+
 namespace culprit::onnx {
 
 /// A region as a model of its own, with what to feed it.
@@ -56,7 +75,7 @@ inline cut_model cut(const region<model>& r, arguments<value> inputs, input_shap
   std::unordered_set<std::string> exposed(r.outputs().begin(), r.outputs().end());
   for (const node_id n : nodes) {
     const model::entry& e = whole.entries()[r.whole().handle(n)];
-    if (e.node != nullptr) *graph.add_node() = *e.node;
+    if (e.node != nullptr) detail::pin_seed(*graph.add_node() = *e.node);
     if (e.initializer != nullptr) *graph.add_initializer() = *e.initializer;
     if (e.sparse != nullptr) *graph.add_sparse_initializer() = *e.sparse;
     for (const std::string& name : e.outputs) {

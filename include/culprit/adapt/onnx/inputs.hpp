@@ -84,14 +84,14 @@ inline std::string as_file_name(std::string name) {
 inline std::map<std::string, onnx::value> read_input_folder(const onnx::model& m, const std::filesystem::path& folder) {
   namespace fs = std::filesystem;
   std::map<std::string, onnx::value> found;
-  for (const auto* input : m.inputs()) {
-    for (const std::string& stem : {input->name(), as_file_name(input->name())}) {
+  for (const auto& input : m.proto().graph().input()) {
+    for (const std::string& stem : {input.name(), as_file_name(input.name())}) {
       const fs::path file = (folder / (stem + ".npy")).lexically_normal();
       std::error_code unusable_name;
-      if (found.contains(input->name()) || !is_within(file, folder.lexically_normal()) ||
+      if (found.contains(input.name()) || !is_within(file, folder.lexically_normal()) ||
           !fs::exists(file, unusable_name))
         continue;
-      found[input->name()] = load_npy(file);
+      found[input.name()] = load_npy(file);
     }
   }
   for (std::size_t i = 0; i < m.inputs().size(); ++i) {
@@ -142,6 +142,12 @@ inline input_set load_inputs(const model& m, const std::filesystem::path& source
                       detail::quote(source.string()));
     }
     out.values.push_back(detail::conform(*input, std::move(given->second), out.notes));
+    found.erase(given);
+  }
+  for (const auto& unused : found) {
+    if (m.lists_as_input(unused.first))
+      out.notes.push_back("the array " + detail::quote(unused.first) +
+                          " is not used: that input keeps its initializer");
   }
   return out;
 }

@@ -117,7 +117,6 @@ class half_rewriter {
     return is_standard(node) && ops.contains(node.op_type()) && (node.output_size() == 1 || node.op_type() == "Split");
   }
 
-  static std::string half_name(const std::string& name) { return name + "/culprit.half"; }
   ::onnx::GraphProto& graph() { return *proto_.mutable_graph(); }
   [[nodiscard]] bool is_float(const std::string& name) const { return type_of(types_, name) == dtype::float32; }
 
@@ -134,11 +133,11 @@ class half_rewriter {
     for (std::string& name : *node.mutable_output()) {
       if (!narrow || !is_float(name)) continue;
       results.push_back(name);
-      name = native ? half_name(name) : name + "/culprit.source";
+      name = native ? half_name(name) : source_name(name);
     }
     *graph().add_node() = std::move(node);
     for (const std::string& name : results) {
-      if (!native) add_cast(graph(), name + "/culprit.source", half_name(name), dtype::float16);
+      if (!native) add_cast(graph(), source_name(name), half_name(name), dtype::float16);
       made_.insert(half_name(name));
       born_half_.insert(name);
     }

@@ -8,7 +8,6 @@
 #include <fstream>
 #include <memory>
 #include <ranges>
-#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -38,6 +37,10 @@ inline void add_captures(const ::onnx::NodeProto& node, std::vector<std::string>
     if (attribute.has_g()) scan(attribute.g());
     for (const auto& body : attribute.graphs()) scan(body);
   }
+}
+
+inline bool is_random(std::string_view op) {
+  return op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial";
 }
 
 inline bool is_standard(const ::onnx::NodeProto& node) { return node.domain().empty() || node.domain() == "ai.onnx"; }
@@ -153,15 +156,13 @@ class model {
   }
 
   void mark_foldable(const graph_index& index) {
-    const std::set<std::string_view> random{"Bernoulli",        "Multinomial",   "RandomNormal",
-                                            "RandomNormalLike", "RandomUniform", "RandomUniformLike"};
     for (std::size_t id = 0; id < index.node_count(); ++id) {
       const auto n = static_cast<node_id>(id);
       const entry& e = parts_->entries[index.position(n)];
       const bool reads_shape = index.op(n) == "Shape" || index.op(n) == "Size";
       const bool reads_foldable =
           std::ranges::all_of(e.inputs, [&](const std::string& name) { return is_foldable(name); });
-      if (e.kind == node_kind::input || random.contains(index.op(n)) || !(reads_shape || reads_foldable)) continue;
+      if (e.kind == node_kind::input || detail::is_random(index.op(n)) || !(reads_shape || reads_foldable)) continue;
       parts_->foldable.insert(e.outputs.begin(), e.outputs.end());
     }
   }
@@ -181,7 +182,7 @@ struct culprit::graph_traits<culprit::onnx::model> {
   static const auto& inputs(const model& m, std::size_t n) { return m.entries()[n].inputs; }
   static const auto& outputs(const model& m, std::size_t n) { return m.entries()[n].outputs; }
   static node_kind kind(const model& m, std::size_t n) { return m.entries()[n].kind; }
-  static const std::string& value_name(const model&, const std::string& name) { return name; }
+  static std::string value_name(const model&, const std::string& name) { return name; }
 
   static std::vector<std::string> outputs(const model& m) {
     std::vector<std::string> names;

@@ -62,6 +62,7 @@ struct opencv {
       results.assign(piece.outputs.size(), {});  // OpenCV's own shapes will have to do
     }
 
+    refuse_quantized_edges(r, inputs, results);
     std::vector<std::size_t> computed;
     std::vector<std::string> names;
     for (std::size_t i = 0; i < piece.outputs.size(); ++i) {
@@ -91,6 +92,22 @@ struct opencv {
   [[nodiscard]] opencv without(const std::vector<std::string>& names) const { return {fusion && names.empty()}; }
 
  private:
+  /// OpenCV takes and gives floats, and quantizes inside, so a quantized value cannot cross a cut.
+  static void refuse_quantized_edges(const region<model>& r, arguments<value> inputs,
+                                     const std::vector<value>& results) {
+    const auto is_byte = [](const value& held) {
+      const auto* dense = std::get_if<buffer>(&held);
+      return dense != nullptr && (dense->type() == dtype::int8 || dense->type() == dtype::uint8);
+    };
+    const auto quantizes = [](const model::entry& e) {
+      return e.node != nullptr && e.node->op_type() == "QuantizeLinear";
+    };
+    if ((std::ranges::any_of(inputs, is_byte) || std::ranges::any_of(results, is_byte)) &&
+        std::ranges::any_of(r.graph().entries(), quantizes)) {
+      throw unsupported("OpenCV neither takes nor gives quantized values");
+    }
+  }
+
   /// OpenCV refuses an output without a type and a shape.
   static void declare_outputs(cut_model& piece, const std::vector<value>& like) {
     for (auto& output : *piece.proto.mutable_graph()->mutable_output()) {

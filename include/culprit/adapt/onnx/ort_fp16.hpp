@@ -21,11 +21,12 @@ class ort_fp16 {
       const auto type = detail::type_of(types_, name);
       return type == dtype::float32 || type == dtype::float64;
     };
-    detail::intercept(
-        piece, is_wide, [&](::onnx::GraphProto& graph, const std::string& source, const std::string& name) {
-          detail::add_cast(graph, source, name + "/culprit.half", dtype::float16);
-          detail::add_cast(graph, name + "/culprit.half", name, detail::type_of(types_, name).value_or(dtype::float32));
-        });
+    detail::intercept(piece, is_wide,
+                      [&](::onnx::GraphProto& graph, const std::string& source, const std::string& name) {
+                        detail::add_cast(graph, source, detail::half_name(name), dtype::float16);
+                        detail::add_cast(graph, detail::half_name(name), name,
+                                         detail::type_of(types_, name).value_or(dtype::float32));
+                      });
     return ort{.optimize = false}.run(piece, r.graph().data_folder());
   }
 
