@@ -37,3 +37,10 @@ TEST_CASE("threads agree with the oracle, and change no bit") {
   CHECK(figures(1) == figures(2));
   CHECK(figures(1) == figures(7));
 }
+
+TEST_CASE("a complex number whose magnitude overflows does not get an endless tolerance") {
+  const std::complex<double> huge(1.7e308, 1.7e308);
+  const auto result = culprit::compare(huge, huge / 2.0);
+  CHECK_FALSE(result.passed);
+  CHECK(result.max_rel_error == doctest::Approx(0.5));
+}

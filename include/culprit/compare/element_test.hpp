@@ -44,7 +44,10 @@ CULPRIT_HOST_DEVICE inline bool is_nan(number x) {
 
 CULPRIT_HOST_DEVICE inline double magnitude(number x) { return x.imag == 0 ? fabs(x.real) : hypot(x.real, x.imag); }
 
-/// |a - e| times `scale`. Half of it cannot overflow.
+/// For a finite number whose magnitude is not.
+CULPRIT_HOST_DEVICE inline double quarter_magnitude(number x) { return magnitude({x.real / 4, x.imag / 4}); }
+
+/// |a - e| times `scale`. A quarter of it cannot overflow.
 CULPRIT_HOST_DEVICE inline double distance(number e, number a, double scale = 1) {
   return magnitude({(a.real * scale - e.real * scale) + (a.low - e.low) * scale, a.imag * scale - e.imag * scale});
 }
@@ -62,8 +65,10 @@ CULPRIT_HOST_DEVICE inline double mismatch_error(number e, number a, const bound
   if (!is_finite(e) || !is_finite(a)) return e.real == a.real && e.imag == a.imag ? -1 : infinity;
   const double error = distance(e, a);
   if (test.by_ulps) return within_ulps(e.real, a.real, test) && within_ulps(e.imag, a.imag, test) ? -1 : error;
-  const double scale = test.rtol == 0 ? 0 : magnitude(test.relative_to_actual ? a : e);
-  return error <= test.atol + test.rtol * scale ? -1 : error;
+  const number basis = test.relative_to_actual ? a : e;
+  const double size = magnitude(basis);
+  if (error < infinity && size < infinity) return error <= test.atol + test.rtol * size ? -1 : error;
+  return distance(e, a, 0.25) <= test.atol / 4 + test.rtol * quarter_magnitude(basis) ? -1 : error;
 }
 
 }  // namespace detail

@@ -82,7 +82,9 @@ struct tally {
     const double error = overflowed ? distance(e, a, 0.25) : whole;
     error_squares.add_product(error, error, overflowed ? 4 : 0);
     raise(max_abs, whole);
-    raise(max_rel, magnitude(e) == 0 ? infinity : error / magnitude(e) * (overflowed ? 4 : 1));
+    const double size = magnitude(e);
+    const double relative = size == 0 ? infinity : size < infinity ? error / size : error / quarter_magnitude(e) / 4;
+    raise(max_rel, relative * (overflowed ? 4 : 1));
   }
 
   CULPRIT_HOST_DEVICE void merge(const tally& other) {

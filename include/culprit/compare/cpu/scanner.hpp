@@ -25,8 +25,9 @@ class scanner {
   void scan(const tile& t) {
     const std::int64_t count = t.rows * t.columns;
     const std::int64_t bulk = count / block_step * block_step;
-    const bool vectorized = bulk > 0 && !test_.by_ulps && !is_complex(expected_.type) && !is_complex(actual_.type);
-    const std::int64_t done = vectorized && scan_vectors(t, bulk) ? bulk : 0;
+    tally part;
+    const std::int64_t done = scan_vectors(t, bulk, part) ? bulk : 0;
+    if (done > 0) take(t, part);
     if (done == count) return;
     tally rest;
     for (std::int64_t row = done / t.columns, column = done % t.columns; row < t.rows; ++row, column = 0) {
@@ -38,29 +39,29 @@ class scanner {
     total_.merge(rest);
   }
 
-  bool scan_vectors(const tile& t, std::int64_t count) {
-    const block stored{dense(expected_, &steps::expected, t, packed_[0].data()),
-                       dense(actual_, &steps::actual, t, packed_[1].data()), count};
+  /// False if no vector kernel can give the right figures for the first `count` elements.
+  bool scan_vectors(const tile& t, std::int64_t count, tally& part) {
+    if (count == 0 || test_.by_ulps || is_complex(expected_.type) || is_complex(actual_.type)) return false;
+    const std::byte* e = dense(expected_, &steps::expected, t, packed_[0].data());
+    const std::byte* a = dense(actual_, &steps::actual, t, packed_[1].data());
+    const auto decided = [&](const void* x, const void* y, dtype type) {
+      const block in{static_cast<const std::byte*>(x), static_cast<const std::byte*>(y), count, total_.max_rel};
+      last_ = kernels_.scan(in, type, test_, last_, part);
+      if (last_ == roughness::undecided) part = {};
+      return last_ != roughness::undecided;
+    };
     const auto widened = [&](auto widen, auto& lanes, dtype type) {
-      return widen(stored.expected, expected_.type, count, lanes[0].data()) &&
-             widen(stored.actual, actual_.type, count, lanes[1].data()) &&
-             take(t,
-                  {reinterpret_cast<std::byte*>(lanes[0].data()), reinterpret_cast<std::byte*>(lanes[1].data()), count},
-                  type);
+      return widen(e, expected_.type, count, lanes[0].data()) && widen(a, actual_.type, count, lanes[1].data()) &&
+             decided(lanes[0].data(), lanes[1].data(), type);
     };
     const bool native = expected_.type == actual_.type && expected_.type >= dtype::float16;
-    if (native ? take(t, stored, expected_.type) : widened(kernels_.widen_to_float, floats_, dtype::float32))
-      return true;
+    if (native ? decided(e, a, expected_.type) : widened(kernels_.widen_to_float, floats_, dtype::float32)) return true;
     return !(native && expected_.type == dtype::float64) && widened(kernels_.widen_to_double, doubles_, dtype::float64);
   }
 
-  bool take(const tile& t, block in, dtype type) {
-    in.max_rel_so_far = total_.max_rel;
-    tally part;
-    last_ = kernels_.scan(in, type, test_, last_, part);
-    if (last_ == roughness::undecided) return false;
+  void take(const tile& t, const tally& part) {
     total_.merge(part);
-    if (part.mismatches == 0) return true;
+    if (part.mismatches == 0) return;
     if (t.start.index < total_.first) locate(t, total_.first, true);
     // Only the tile that holds the worst error is searched for it, and only at the end.
     if (part.worst_error > worst_error_) {
@@ -70,7 +71,6 @@ class scanner {
       settle_worst();
       locate(t, total_.worst, false);
     }
-    return true;
   }
 
   [[nodiscard]] std::int64_t worst_bound() const {
@@ -78,7 +78,22 @@ class scanner {
                                  : place(worst_tile_, worst_tile_.rows - 1, worst_tile_.columns - 1).index;
   }
 
-  void settle_worst() { locate(std::exchange(worst_tile_, {}), nowhere, false); }
+  /// The vector kernel says which pieces of the tile are worth a look at each element.
+  void settle_worst() {
+    constexpr std::int64_t piece_size = 64;
+    const tile t = std::exchange(worst_tile_, {});
+    for (std::int64_t row = 0; row < t.rows; ++row) {
+      for (std::int64_t column = 0; column < t.columns; column += piece_size) {
+        const tile piece{place(t, row, column), 1, std::min(piece_size, t.columns - column)};
+        if (total_.worst_error == infinity && piece.start.index > total_.worst) break;
+        tally part;
+        if (piece.columns == piece_size && scan_vectors(piece, piece_size, part) &&
+            part.worst_error < worst_error_ * (1 - 1e-6))
+          continue;
+        locate(piece, nowhere, false);
+      }
+    }
+  }
 
   /// Notes the mismatches of a tile whose index is below `limit`.
   void locate(const tile& t, std::int64_t limit, bool first_only) {
