@@ -30,7 +30,8 @@ function(misuse_test mistake message)
            COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${mistake} -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp)
   set_tests_properties(misuse-${mistake} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
 endfunction()
-misuse_test(NO_INPUTS "graph_traits<G>::inputs")
+# clang 16 stops at the first template that asks for a graph.
+misuse_test(NO_INPUTS "graph_traits<G>::inputs|constraints not satisfied for class template 'options'")
 misuse_test(NO_BACKEND "backend<")
 misuse_test(NO_CLONE "a move-only value needs tensor_traits<T>::clone")
 
