@@ -24,7 +24,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${culprit_flags}>")
 function(culprit_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
   add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name} PRIVATE culprit::culprit ${arg_USES})
+  target_link_libraries(${name} PRIVATE culprit_compiled ${arg_USES})
 endfunction()
 
 # A test that is skipped, with a line that says so, on a machine without a GPU.

@@ -2,7 +2,8 @@ culprit_program(demo demo.cpp USES Eigen3::Eigen)
 add_test(NAME demo COMMAND demo)
 
 if(TARGET culprit_onnx)
-  culprit_program(culprit-onnx onnx/main.cpp onnx/find.cpp onnx/backends.cpp USES culprit_onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
+  culprit_program(culprit-onnx onnx/main.cpp onnx/find.cpp onnx/backends.cpp onnx/precision.cpp onnx/reproducers.cpp
+                  USES culprit_onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
 endif()
 
 culprit_program(minimal minimal.cpp)
@@ -10,7 +11,7 @@ add_test(NAME minimal COMMAND minimal)
 set_tests_properties(minimal PROPERTIES PASS_REGULAR_EXPRESSION "culprit 1: root")
 
 add_library(device-search OBJECT EXCLUDE_FROM_ALL device/main.cpp)
-target_link_libraries(device-search PRIVATE culprit::culprit)
+target_link_libraries(device-search PRIVATE culprit_compiled)
 if(CMAKE_CUDA_COMPILER)
   culprit_program(device-cuda device/gpu.cu USES device-search)
   culprit_gpu_test(device-cuda)

@@ -22,6 +22,13 @@ foreach(area graph tensor compare probe search report adapt)
   set_tests_properties(${area} PROPERTIES LABELS core FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
 
+file(STRINGS process-sources.txt process_sources)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS process-sources.txt)
+culprit_program(process-tests ${process_sources} USES doctest::doctest rapidcheck Eigen3::Eigen)
+target_compile_definitions(process-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+target_compile_options(process-tests PRIVATE -O0)
+add_test(NAME process COMMAND process-tests)
+
 culprit_program(scale-tests compare/scale_test.cpp USES doctest::doctest)
 add_test(NAME scale COMMAND scale-tests)
 

@@ -1,122 +1,152 @@
 #include "backends.hpp"
 
-#include <culprit/adapt/onnx/float64.hpp>
-#include <culprit/adapt/onnx/mixed_precision.hpp>
+#include <atomic>
+#include <culprit/adapt/onnx/command.hpp>
 #include <culprit/adapt/onnx/opencv.hpp>
-#include <culprit/adapt/onnx/ort.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
+#include <culprit/adapt/onnx/saving.hpp>
 #include <culprit/probe/run.hpp>
-#include <iostream>
+#include <iomanip>
+#include <sstream>
 
 namespace tool {
 namespace {
 
-namespace rules = culprit::rules;
-
-comparator against_float64(const rules::three_way& rule, const model& m, const std::vector<value>& inputs) {
-  std::shared_ptr<culprit::onnx::float64_run> truth;
-  try {
-    truth = std::make_shared<culprit::onnx::float64_run>(culprit::onnx::run_in_float64(m, inputs));
-  } catch (const std::exception& failure) {
-    note(std::string("ONNX Runtime cannot run this model in float64, so only the tolerance applies: ") +
-         failure.what());
-    return rule;
-  }
-  std::string narrow;
-  for (const std::string& op : truth->narrow_ops) narrow.append(narrow.empty() ? "" : ", ").append(op);
-  if (!narrow.empty())
-    note("ONNX Runtime cannot run these ops in float64, so they keep their own precision in the truth: " + narrow);
-  return [truth, rule](const value& expected, const value& actual, const std::string& name) {
-    return culprit::compare(expected, actual, truth->values.at(name), rule);
-  };
-}
-
-}  // namespace
+namespace fs = std::filesystem;
 
 backend backend_named(const std::string& name) {
   if (name == "ort") return culprit::onnx::ort{};
   if (name == "ort-plain") return culprit::onnx::ort{.optimize = false};
   if (name == "ort-fp16") return culprit::onnx::ort_fp16{};
   if (name == "opencv") return culprit::onnx::opencv{};
-  throw culprit::bad_input("there is no backend '" + name + "'; expected ort, ort-plain, ort-fp16 or opencv");
+  if (is_command(name)) return culprit::onnx::command::parse(name.substr(4));
+  throw culprit::bad_input("there is no backend '" + name +
+                           "'; expected ort, ort-plain, ort-fp16, opencv or cmd:PROGRAM");
 }
 
-precision precision_of(const model& m, const std::string& reference, const std::string& candidate) {
-  precision lowest = reference == "ort-fp16" || candidate == "ort-fp16" ? precision::half : precision::full;
-  for (const model::entry& e : m.entries()) {
-    if (e.initializer != nullptr && e.initializer->data_type() == ::onnx::TensorProto::FLOAT16)
-      lowest = precision::half;
-    // The least change can move a value to the next of its 256 steps.
-    if (e.node != nullptr && (e.node->op_type().ends_with("QuantizeLinear") && e.node->op_type() != "DequantizeLinear"))
-      return precision::byte;
+/// A worker loads the model's file once, and is then sent only ids: no weights are copied.
+void save_ids(const culprit::region<model>& r, culprit::arguments<const value> inputs, const fs::path& folder) {
+  if (r.graph().file().empty()) return culprit::onnx::save_region(r, inputs, folder);
+  std::ofstream out(folder / "ids");
+  out << r.graph().file() << ' ' << r.graph().entries().size();
+  const auto write = [&](const auto& ids) {
+    out << '\n' << ids.size();
+    for (const auto id : ids) out << ' ' << culprit::to_index(id);
+  };
+  write(r.ids().ops);
+  write(r.ids().constants);
+  write(r.ids().inputs);
+  write(r.ids().outputs);
+  if (!out.flush()) throw std::system_error(errno, std::generic_category(), folder);
+}
+
+class id_loader {
+ public:
+  culprit::loaded<model> operator()(const fs::path& folder) {
+    std::ifstream in(folder / "ids");
+    if (!in) return culprit::onnx::load_region(folder);
+    fs::path file;
+    std::size_t entries = 0;
+    in >> file >> entries;
+    if (!model_ || model_->file() != file) {
+      model_ = std::make_shared<const model>(model::load(file));
+      whole_.emplace(*model_);
+    }
+    if (entries != model_->entries().size()) throw culprit::bad_input(file.string() + " changed during the search");
+    const auto read = [&]<class Id>(std::vector<Id>& ids) {
+      std::size_t count = 0;
+      in >> count;
+      for (std::size_t id = 0; ids.size() < count && in >> id;) ids.push_back(static_cast<Id>(id));
+    };
+    culprit::region_ids ids;
+    read(ids.ops);
+    read(ids.constants);
+    read(ids.inputs);
+    read(ids.outputs);
+    return culprit::region(*whole_, std::move(ids));
   }
-  return lowest;
+
+ private:
+  std::shared_ptr<const model> model_;
+  std::optional<culprit::indexed_graph<model>> whole_;
+};
+
+model one_relu() {
+  ::onnx::ModelProto proto;
+  proto.set_ir_version(7);
+  proto.add_opset_import()->set_version(13);
+  ::onnx::GraphProto& graph = *proto.mutable_graph();
+  graph.add_input()->set_name("x");
+  graph.add_output()->set_name("y");
+  ::onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type("Relu");
+  node.add_input("x");
+  node.add_output("y");
+  return model(std::move(proto));
 }
 
-comparator comparator_for(const rule_request& rule, precision lowest, const model& m,
-                          const std::vector<value>& inputs) {
-  const std::string name = rule.name.value_or(rule.rtol || rule.atol      ? "allclose"
-                                              : lowest == precision::byte ? "nmse"
-                                                                          : "scaled");
-  const auto ignore_if = [&](bool misplaced, const char* flag) {
-    if (misplaced) note(std::string(flag) + " is ignored: the rule " + name + " has no use for it");
-  };
-  const bool has_tolerances = name == "allclose" || name == "scaled";
-  ignore_if(rule.rtol && !has_tolerances, "--rtol");
-  ignore_if(rule.atol && name != "allclose", "--atol");
-  ignore_if(rule.threshold && (has_tolerances || name == "exact"), "--threshold");
-  const auto by_precision = [&](double full, double half, double byte) {
-    return lowest == precision::full ? full : lowest == precision::half ? half : byte;
-  };
+}  // namespace
 
-  if (name == "scaled")
-    return rules::scaled{rule.rtol || lowest == precision::full ? rule.rtol : by_precision(0, 0.05, 0.3)};
-  if (name == "allclose")
-    return rules::allclose{rule.rtol.value_or(by_precision(1e-3, 0.02, 0.1)),
-                           rule.atol.value_or(by_precision(1e-4, 0.02, 0.1)), true};
-  if (name == "exact") return rules::exact{true};
-  if (name == "nmse") return rules::nmse{rule.threshold.value_or(by_precision(1e-7, 1e-4, 0.05)), true};
-  if (name == "cosine") return rules::cosine{rule.threshold.value_or(0.99), true};
-  if (name == "fp64")
-    return against_float64({.tol = rule.threshold.value_or(by_precision(1e-3, 0.02, 0.1)), .equal_nan = true}, m,
-                           inputs);
-  const double ulps = rule.threshold.value_or(4);
-  if (!(ulps >= 0 && ulps < 1e19)) throw culprit::bad_input("--threshold is out of range; expected a count of ULPs");
-  return rules::ulp{static_cast<std::uint64_t>(ulps), true};
+launcher::launcher(int argc, char** argv)
+    : workers_(culprit::serve_workers<model, value>(
+          argc, argv, {.name = "onnx", .save = save_ids, .load = id_loader(), .backend = backend_named})) {}
+
+backend launcher::start(const std::string& name, const worker_request& limits, const fs::path& scratch) const {
+  static_cast<void>(backend_named(name));
+  return workers_.backend(name,
+                          {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch, is_interrupted});
 }
 
-void write_fixed(const model& m, const std::vector<value>& inputs, const backend& reference, const comparator& compare,
-                 const culprit::fallback_plan& plan, const std::filesystem::path& file) {
-  using culprit::onnx::half_style;
-  const std::vector<value> expected = culprit::run(m, inputs, reference);
-  const auto passes = [&](const model& mixed) {
-    const std::vector<value> actual = culprit::run(mixed, inputs, culprit::onnx::ort{.optimize = false});
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const std::string& name = m.proto().graph().output(static_cast<int>(i)).name();
-      if (!m.lists_as_input(name) && !compare.accepts(expected[i], actual[i], name)) return false;
-    }
-    return true;
-  };
-  for (const half_style style : {half_style::native, half_style::storage}) {
-    const model mixed = culprit::onnx::mixed_precision(m, plan, style);
-    try {
-      if (!passes(mixed)) continue;
-    } catch (const Ort::Exception&) {
-      if (style == half_style::storage) throw;
-      continue;
-    }
-    culprit::onnx::save_model(mixed.proto(), mixed.data_folder(), file);
-    std::cout << "wrote " << file.string() << ": it passes, ";
-    if (mixed.entries().size() == m.entries().size()) {
-      std::cout << "but is unchanged: the plan leaves no float32 value to narrow\n";
-    } else {
-      std::cout << "in float16 " << (style == half_style::native ? "" : "storage ") << "except for "
-                << plan.ops_on(culprit::side::reference).size() << " of its "
-                << culprit::indexed_graph(m).index().ops().size() << " ops\n";
-    }
-    return;
+std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv) {
+  return std::make_shared<const launcher>(argc, argv);
+}
+
+std::string version_of(const std::string& name) {
+  if (name == "opencv") return cv::getVersionString();
+  if (!is_command(name)) return Ort::GetVersionString();
+  // Programs and scripts only: another file in the command may be a log.
+  std::ostringstream contents;
+  for (const fs::path file : culprit::onnx::command::parse(name.substr(4)).words) {
+    std::error_code absent;
+    const fs::file_status status = fs::status(file, absent);
+    const bool is_program = (status.permissions() & fs::perms::owner_exec) != fs::perms::none ||
+                            file.extension() == ".py" || file.extension() == ".sh";
+    if (fs::is_regular_file(status) && is_program) contents << std::ifstream(file, std::ios::binary).rdbuf();
   }
-  throw culprit::error("the mixed-precision model does not pass, so " + file.string() + " was not written");
+  return "a program with the hash " + std::to_string(std::hash<std::string>()(contents.str()));
+}
+
+backend refusing_if_broken(backend candidate, const std::string& advice) {
+  struct watched {
+    backend inner;
+    std::string advice;
+    bool preserves_inputs = true;
+    std::shared_ptr<std::atomic<int>> failures = std::make_shared<std::atomic<int>>();  // negative once it has worked
+
+    std::vector<value> operator()(const culprit::region<model>& r, culprit::arguments<value> inputs) const {
+      constexpr int suspicious = 10;
+      try {
+        std::vector<value> results = inner.run(r, inputs);
+        *failures = std::numeric_limits<int>::min();
+        return results;
+      } catch (const culprit::backend_error&) {
+        if (++*failures == suspicious) try_one_relu();
+        throw;
+      }
+    }
+
+    void try_one_relu() const {
+      try {
+        culprit::run(one_relu(), std::vector<value>{culprit::buffer(culprit::dtype::float32, {1, 1, 2, 2})}, inner);
+      } catch (const culprit::backend_error& failure) {
+        throw culprit::harness_error(std::string("the command fails on every model, even a single Relu: ") +
+                                     failure.what() + advice);
+      } catch (const culprit::unsupported&) {
+        return;
+      }
+    }
+  };
+  return watched{std::move(candidate), advice};
 }
 
 }  // namespace tool

@@ -2,9 +2,7 @@
 
 #include <culprit/adapt/onnx/model.hpp>
 #include <culprit/adapt/onnx/value.hpp>
-#include <culprit/graph/plan.hpp>
-#include <culprit/probe/backend.hpp>
-#include <culprit/probe/comparator.hpp>
+#include <culprit/probe/isolation.hpp>
 #include <string>
 #include <vector>
 
@@ -15,20 +13,26 @@ namespace tool {
 using culprit::onnx::model;
 using culprit::onnx::value;
 using backend = culprit::any_backend<model, value>;
-using comparator = culprit::comparator<value>;
 
-/// Throws bad_input for an unknown name.
-backend backend_named(const std::string& name);
+inline bool is_command(const std::string& name) { return name.starts_with("cmd:"); }
 
-/// The lowest precision in which a model and its backends compute.
-enum class precision : std::uint8_t { full, half, byte };
+/// Runs backends, each in worker processes of its own.
+class launcher {
+ public:
+  launcher(int argc, char** argv);
 
-precision precision_of(const model& m, const std::string& reference, const std::string& candidate);
+  /// Throws bad_input for an unknown name.
+  [[nodiscard]] backend start(const std::string& name, const worker_request& limits,
+                              const std::filesystem::path& scratch = {}) const;
 
-comparator comparator_for(const rule_request& rule, precision lowest, const model& m, const std::vector<value>& inputs);
+ private:
+  culprit::workers<model, value> workers_;
+};
 
-/// Writes the mixed-precision model of a plan, once it has been seen to pass.
-void write_fixed(const model& m, const std::vector<value>& inputs, const backend& reference, const comparator& compare,
-                 const culprit::fallback_plan& plan, const std::filesystem::path& file);
+/// A text that changes when the backend does.
+std::string version_of(const std::string& name);
+
+/// The same backend, which ends the search if it turns out to fail on every model.
+backend refusing_if_broken(backend candidate, const std::string& advice);
 
 }  // namespace tool

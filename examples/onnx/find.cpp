@@ -2,11 +2,14 @@
 #include <culprit/adapt/onnx/inputs.hpp>
 #include <culprit/adapt/onnx/random_inputs.hpp>
 #include <culprit/culprit.hpp>
+#include <culprit/probe/same_failure.hpp>
+#include <culprit/probe/work_folder.hpp>
 #include <culprit/report/json.hpp>
+#include <culprit/repro/label.hpp>
+#include <culprit/store/printed.hpp>
 #include <iostream>
 
-#include "backends.hpp"
-#include "request.hpp"
+#include "reproducers.hpp"
 
 namespace tool {
 namespace {
@@ -31,9 +34,25 @@ std::pair<std::string, culprit::dims> parse_shape(const std::string& text) {
   return {text.substr(0, equals), shape};
 }
 
+std::vector<value> inputs_from_signature(const model& m, const find_request& request,
+                                         const std::map<std::string, culprit::dims>& shapes) {
+  culprit::symbols extents;
+  for (const auto& [symbol, shape] : shapes) {
+    if (shape.size() != 1)
+      throw culprit::bad_input("with --signature, --shape sets a symbol; expected " + symbol + "=N");
+    extents.known[symbol] = shape[0];
+  }
+  const std::vector<culprit::buffer> made = culprit::make_inputs(*request.signature, extents, request.seed);
+  if (made.size() != m.inputs().size())
+    throw culprit::bad_input("the signature has " + std::to_string(made.size()) + " inputs; expected " +
+                             std::to_string(m.inputs().size()));
+  return {made.begin(), made.end()};
+}
+
 std::vector<value> inputs_for(const model& m, const find_request& request) {
   std::map<std::string, culprit::dims> shapes;
   for (const std::string& text : request.shapes) shapes.insert(parse_shape(text));
+  if (request.signature) return inputs_from_signature(m, request, shapes);
   auto inputs = request.inputs ? culprit::onnx::load_inputs(m, *request.inputs)
                                : culprit::onnx::random_inputs(m, shapes, request.seed);
   for (const std::string& text : inputs.notes) note(text);
@@ -48,6 +67,7 @@ void check_request(const find_request& request) {
     throw culprit::bad_input("--skip and --search skip need each other; expected both or neither");
   if (request.find_all && request.search == "accumulate")
     throw culprit::bad_input("the accumulate search stops at its first culprit; expected no --find-all");
+  if (request.repro) culprit::check_bundle_folder(*request.repro);
   for (const auto& file : {request.json, request.fixed}) {
     if (!file) continue;
     std::error_code absent;
@@ -57,6 +77,40 @@ void check_request(const find_request& request) {
     if (fs::equivalent(*file, request.model, absent))
       throw culprit::bad_input("'" + file->string() + "' is the model; expected another file to write");
   }
+}
+
+culprit::failure_filter filter_for(const find_request& request) {
+  if (request.check_str) return culprit::same_failure::contains(*request.check_str);
+  if (request.check_regex) return culprit::same_failure::matches(*request.check_regex);
+  return request.similarity ? culprit::same_failure::similar(*request.similarity) : nullptr;
+}
+
+culprit::work_folder storage_for(const find_request& request, const model& m) {
+  culprit::work_folder out{.path = request.work_dir, .memory_limit = request.memory_limit, .on_note = note};
+  if (request.work_dir.empty()) return out;
+  out.identity = {{"the model", std::to_string(std::hash<std::string>()(m.proto().SerializeAsString()))},
+                  {"the candidate", request.candidate + ": " + version_of(request.candidate)},
+                  {"the reference", request.reference + ": " + version_of(request.reference)},
+                  {"the workers' limits", std::to_string(request.worker.timeout) + " s, " +
+                                              std::to_string(request.worker.memory_cap) + " bytes"}};
+  return out;
+}
+
+/// Prints probes, and keeps the smallest failing region as a test case.
+void watch_steps(culprit::options<model, value>& options, const subject& hunted, const culprit::graph_index& index) {
+  const auto latest = std::make_shared<culprit::outcome>();
+  options.on_step = [&, latest](const culprit::step& step) {
+    if (hunted.request.verbose) std::cerr << to_string(step, index) << '\n';
+    *latest = step.result;
+  };
+  if (hunted.request.work_dir.empty()) return;
+  options.export_region = [&, latest, smallest = index.ops().size()](auto inputs, const auto& r,
+                                                                     const std::string&) mutable {
+    constexpr std::size_t most_outputs = 16;  // a trace has too many to hold at once
+    if (r.ops().size() >= smallest || r.outputs().size() > most_outputs || latest->unwanted) return;
+    smallest = r.ops().size();
+    write_checkpoint(hunted, r, inputs, *latest);
+  };
 }
 
 culprit::report search(culprit::hunt& hunt, const find_request& request, precision lowest) {
@@ -74,32 +128,45 @@ culprit::report search(culprit::hunt& hunt, const find_request& request, precisi
 
 }  // namespace
 
-int find(const find_request& request) {
+int find(const launcher& runtimes, const find_request& request) {
   check_request(request);
-  const backend reference = backend_named(request.reference);
-  const backend candidate = backend_named(request.candidate);
+  const backend reference = runtimes.start(request.reference, {request.worker.timeout}, request.scratch());
+  backend candidate = runtimes.start(request.candidate, request.worker, request.scratch());
+  if (is_command(request.candidate))
+    candidate = refusing_if_broken(
+        candidate,
+        request.work_dir.empty() ? "" : " (the journal holds these failures, so go on in a new work folder)");
+  const culprit::failure_filter same_failure = filter_for(request);
   const model m = model::load(request.model);
   const culprit::indexed_graph indexed(m);
   for (const std::string& node : request.skip) static_cast<void>(indexed.index().find_op(node));
   const std::vector<value> inputs = inputs_for(m, request);
   const precision lowest = precision_of(m, request.reference, request.candidate);
 
+  const comparator rule = rule_for(request.rule, lowest);
+  const subject hunted{runtimes, request, m, inputs, reference, rule};
+
   // Without all_outputs, a wrong op that does not feed a range's last op would go unseen.
   culprit::options<model, value> options{
-      .compare = comparator_for(request.rule, lowest, m, inputs),
+      .compare = with_truth(rule, m, inputs),
       .find_all = request.find_all,
       .all_outputs = request.search != "sequential" && request.search != "accumulate",
       .start = request.start,
       .end = request.end,
-      .limits = {.probes = request.max_probes}};
+      .limits = {.probes = request.max_probes, .cancelled = is_interrupted},
+      .blame_passes = !is_command(request.candidate),
+      .same_failure = same_failure,
+      .jobs = request.jobs,
+      .storage = storage_for(request, m)};
   if (request.max_seconds) options.limits.time = std::chrono::duration<double>(*request.max_seconds);
-  if (request.verbose)
-    options.on_step = [&](const culprit::step& step) { std::cerr << to_string(step, indexed.index()) << '\n'; };
+  watch_steps(options, hunted, indexed.index());
 
   culprit::hunt hunt(m, inputs, reference, candidate, options);
   const culprit::report report = search(hunt, request, lowest);
   std::cout << report << std::flush;
   if (request.json) culprit::save_json(*request.json, report);
+  if (is_interrupted()) return exit_unexplained;
+  if (request.repro) write_reproducers(hunted, report);
   if (report.verdict == culprit::verdict::unexplained) {
     if (request.start || request.end) note("the cause may lie outside the range of --start and --end");
     if (request.fixed) note("no plan was seen to pass, so " + request.fixed->string() + " was not written");

@@ -1,4 +1,6 @@
 #include <CLI/CLI.hpp>
+#include <atomic>
+#include <csignal>
 #include <culprit/error.hpp>
 #include <iostream>
 
@@ -10,8 +12,48 @@ constexpr const char* examples = R"(Examples:
   culprit-onnx find model.onnx --candidate ort
   culprit-onnx find model.onnx --candidate opencv --inputs inputs.npz --json report.json
   culprit-onnx find model.onnx --candidate ort-fp16 --shape input_ids=1x128 --fixed mixed.onnx
+  culprit-onnx find model.onnx --candidate 'cmd:python3 run_openvino.py' --work-dir work --repro bug
+  culprit-onnx run bug/1 --candidate ort-plain
 
-Exit status: 0 clean, 1 found or drift, 2 bad input or usage, 3 unexplained.)";
+Exit status: 0 clean, 1 found or drift (run: it still fails), 2 bad input or usage, 3 unexplained.)";
+
+std::atomic<int> caught_signal = 0;
+
+/// The first signal lets the search stop in good order; the second ends the tool.
+void catch_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int number) { caught_signal = number; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction before{};
+    sigaction(number, nullptr, &before);
+    if (number != SIGHUP || before.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);  // nohup stays in force
+  }
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+/// "512M", "1.5GiB" or a count of bytes.
+const CLI::Validator size_in_bytes(
+    [](std::string& text) -> std::string {
+      std::istringstream words(lower_case(text));
+      double count = 0;
+      std::string unit;
+      const bool has_count = bool(words >> count);
+      words >> unit;
+      const std::size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit.front());
+      const bool has_unit = power != std::string_view::npos &&
+                            (unit.size() < 2 || (power > 0 && (unit.substr(1) == "b" || unit.substr(1) == "ib")));
+      if (has_unit) count = std::ldexp(count, 10 * static_cast<int>(power));
+      if (!has_count || !has_unit || !(count >= 1 && count < 1e18)) return "expected a size such as 512M or 4G";
+      text = std::to_string(static_cast<std::size_t>(count));
+      return "";
+    },
+    "");
 
 /// CLI11 would wrap "-1" around to a huge count.
 const CLI::Validator not_negative(
@@ -19,7 +61,9 @@ const CLI::Validator not_negative(
 
 void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("model", request.model, "The ONNX model")->required()->type_name("MODEL.onnx");
-  command.add_option("--candidate", request.candidate, "The backend on trial: ort, ort-plain, ort-fp16 or opencv")
+  command
+      .add_option("--candidate", request.candidate,
+                  "The backend on trial: ort, ort-plain, ort-fp16, opencv or 'cmd:PROGRAM ARG...'")
       ->required()
       ->type_name("BACKEND");
   command.add_option("--reference", request.reference, "The trusted backend")
@@ -33,6 +77,8 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("--shape", request.shapes, "The shape of an input to make, or the extent of a symbolic dimension")
       ->type_name("NAME=1x128")
       ->allow_extra_args(false)
+      ->excludes(inputs);
+  command.add_option("--signature", request.signature, "Make the inputs from a list such as 'f32[s0, 768], i64[s0]'")
       ->excludes(inputs);
   command.add_option("--seed", request.seed, "The seed of the inputs to make")->check(not_negative);
 
@@ -57,6 +103,34 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("--threshold", request.rule.threshold,
                      "The most ULPs, the largest NMSE, the least cosine, or the tolerance of fp64");
 
+  auto* substring =
+      command.add_option("--check-str", request.check_str, "Blame only for failures whose text holds this");
+  auto* pattern =
+      command.add_option("--check-regex", request.check_regex, "Blame only for failures whose text matches this")
+          ->excludes(substring);
+  command
+      .add_option("--similarity", request.similarity,
+                  "Blame only for failures whose text is this like the first's, such as 0.5")
+      ->excludes(substring, pattern);
+
+  command.add_option("--timeout", request.worker.timeout, "A run that takes longer has hung")
+      ->capture_default_str()
+      ->type_name("SECONDS");
+  command.add_option("--worker-memory", request.worker.memory_cap, "A candidate that takes more memory has crashed")
+      ->transform(size_in_bytes)
+      ->type_name("SIZE");
+  command.add_option("--jobs", request.jobs, "Run up to this many independent probes at once")
+      ->check(not_negative)
+      ->check(CLI::Range(1, 1024).description(""));
+  command
+      .add_option("--memory-limit", request.memory_limit, "Keep the model's values within this, and the rest on disk")
+      ->transform(size_in_bytes)
+      ->type_name("SIZE");
+  command.add_option("--work-dir", request.work_dir, "Journal each probe here, so that the same command resumes")
+      ->type_name("DIR");
+
+  command.add_option("--repro", request.repro, "Write DIR/1, DIR/2, ...: a reproducer for each culprit")
+      ->type_name("DIR");
   command.add_option("--json", request.json, "Write the report as JSON")->type_name("FILE");
   command
       .add_option("--fixed", request.fixed, "With --candidate ort-fp16, write the mixed-precision model that passes")
@@ -65,12 +139,25 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.footer(examples);
 }
 
+void add_run(CLI::App& command, tool::run_request& request) {
+  command.add_option("reproducer", request.folder, "A folder that find --repro wrote")->required()->type_name("DIR/1");
+  command.add_option("--candidate", request.candidate, "Another backend to try; a cmd: backend must always be named")
+      ->type_name("BACKEND");
+  command.add_option("--reference", request.reference, "Compute the expected outputs afresh")->type_name("BACKEND");
+  command.add_option("--timeout", request.timeout, "By default, the search's")->type_name("SECONDS");
+}
+
 int run(int argc, char** argv) {
+  const auto runtimes = tool::serve_if_worker(argc, argv);
+  catch_signals();
   CLI::App app("Names the nodes of an ONNX model that make one runtime differ from another.", "culprit-onnx");
   app.require_subcommand(1);
+  app.set_version_flag("--version", "culprit-onnx " CULPRIT_VERSION);
   app.footer(examples);
   tool::find_request request;
   add_find(*app.add_subcommand("find", "Find the nodes to blame"), request);
+  tool::run_request again;
+  add_run(*app.add_subcommand("run", "Run a reproducer"), again);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
@@ -78,16 +165,23 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& problem) {
     throw culprit::bad_input(std::string(problem.what()) + " (see culprit-onnx --help)");
   }
-  return tool::find(request);
+  return app.got_subcommand("run") ? tool::run(*runtimes, again) : tool::find(*runtimes, request);
 }
 
 }  // namespace
 
 void tool::note(const std::string& text) { std::cerr << "note: " << text << '\n'; }
 
-int main(int argc, char** argv) try { return run(argc, argv); } catch (const std::exception& problem) {
-  std::string line = problem.what();
-  std::replace(line.begin(), line.end(), '\n', ' ');
-  std::cerr << "culprit-onnx: " << line << '\n';
-  return tool::exit_bad_input;
+bool tool::is_interrupted() { return caught_signal != 0; }
+
+int main(int argc, char** argv) {
+  int status = tool::exit_bad_input;
+  try {
+    status = run(argc, argv);
+  } catch (const std::exception& problem) {
+    std::string line = problem.what();
+    std::replace_if(line.begin(), line.end(), [](unsigned char c) { return c < ' '; }, ' ');
+    std::cerr << "culprit-onnx: " << line << '\n';
+  }
+  return tool::is_interrupted() ? 128 + caught_signal : status;
 }

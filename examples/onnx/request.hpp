@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,12 @@ struct rule_request {
   std::optional<double> rtol, atol, threshold;
 };
 
+/// What a runtime may use.
+struct worker_request {
+  double timeout = 600;
+  std::size_t memory_cap = 0;
+};
+
 /// The command line of `culprit-onnx find`.
 struct find_request {
   std::filesystem::path model;
@@ -23,6 +30,7 @@ struct find_request {
   std::string reference = "ort-plain";
   std::optional<std::filesystem::path> inputs;
   std::vector<std::string> shapes;
+  std::optional<std::string> signature;
   std::uint64_t seed = 0;
 
   std::string search = "adaptive";
@@ -33,11 +41,38 @@ struct find_request {
   std::optional<std::size_t> max_probes;
   std::optional<double> max_seconds;
 
-  std::optional<std::filesystem::path> json, fixed;
+  std::optional<std::string> check_str, check_regex;
+  std::optional<double> similarity;
+
+  worker_request worker;
+  std::size_t jobs = 1;
+  std::size_t memory_limit = 0;
+  std::filesystem::path work_dir;
+
+  std::optional<std::filesystem::path> json, fixed, repro;
   bool verbose = false;
+
+  /// Where the workers keep their files: on shared storage, if the work folder is.
+  [[nodiscard]] std::filesystem::path scratch() const { return work_dir.empty() ? work_dir : work_dir / "scratch"; }
 };
 
-int find(const find_request& request);
+/// The command line of `culprit-onnx run`.
+struct run_request {
+  std::filesystem::path folder;
+  std::optional<std::string> candidate, reference;
+  std::optional<double> timeout;
+};
+
+class launcher;
+
+/// In a worker process, it never returns.
+std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv);
+
+int find(const launcher& runtimes, const find_request& request);
+int run(const launcher& runtimes, const run_request& request);
+
+/// Whether a signal has asked the tool to stop.
+bool is_interrupted();
 
 void note(const std::string& text);
 

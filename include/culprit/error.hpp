@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/config.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -31,7 +32,38 @@ struct unsupported : error {
   using error::error;
 };
 
+/// An ahead-of-time compiler throws this for a graph that it cannot export.
+struct export_error : error {
+  using error::error;
+};
+
+/// What runs a backend has failed, and not the backend: a full disk, a program that does not start.
+/// It ends the search, so that nothing is blamed for it.
+struct harness_error : error {
+  using error::error;
+};
+
 namespace detail {
+
+/// The text of the exception that is being handled.
+inline std::string current_message() {
+  try {
+    throw;
+  } catch (const std::exception& failure) {
+    return failure.what();
+  } catch (const char* text) {
+    return text;
+  } catch (const std::string& text) {
+    return text;
+  } catch (...) {
+    return "an exception of unknown type";
+  }
+}
+
+/// Unwinds a search whose budget has run out, or that was cancelled.
+struct out_of_budget : harness_error {
+  using harness_error::harness_error;
+};
 
 /// Keeps users' text on one line, and keeps it from steering a terminal.
 inline std::string printable(std::string_view text) {

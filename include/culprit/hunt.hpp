@@ -20,73 +20,40 @@ class hunt {
             class T = std::ranges::range_value_t<Inputs>>
     requires backend<std::remove_reference_t<Reference>, G, T> && backend<std::remove_reference_t<Candidate>, G, T>
   hunt(const G& g, const Inputs& inputs, Reference&& reference, Candidate&& candidate,
-       const std::type_identity_t<options<G, T>>& chosen = {}) {
-    const indexed_graph<G> whole(g);
-    std::vector<node_id> range = detail::ops_between(whole.index(), chosen.start, chosen.end);
-    prober_ = std::make_unique<prober>(
-        detail::bind_types<G, T>(whole, detail::addresses(inputs), std::forward<Reference>(reference),
-                                 std::forward<Candidate>(candidate), chosen),
-        std::move(range));
-  }
+       const std::type_identity_t<options<G, T>>& chosen = {})
+      : prober_(detail::bind_types<G, T>(indexed_graph<G>(g), detail::addresses(inputs),
+                                         std::forward<Reference>(reference), std::forward<Candidate>(candidate),
+                                         chosen)) {}
 
   /// The inputs are borrowed, so they cannot be a temporary.
   template <culprit::graph G, detail::value_list Inputs, class Reference, class Candidate,
             class T = std::ranges::range_value_t<Inputs>>
   hunt(const G&, const Inputs&&, Reference&&, Candidate&&, const std::type_identity_t<options<G, T>>& = {}) = delete;
 
-  [[nodiscard]] const graph_index& graph() const { return prober_->graph(); }
-  [[nodiscard]] std::size_t probes() const { return lab().probes; }
-  [[nodiscard]] const std::vector<step>& steps() const { return lab().steps; }
+  [[nodiscard]] const graph_index& graph() const { return prober_.graph(); }
+  [[nodiscard]] std::size_t probes() const { return detail::probes_of(prober_); }
+  [[nodiscard]] const std::vector<step>& steps() const { return detail::steps_of(prober_); }
 
   /// Runs the whole graph, then the policy, then the healed graph.
   template <search_policy Policy = search::adaptive>
   report find(const Policy& policy = {}) {
-    lab().policy = name_of<Policy>();
-    return detail::conclude(*prober_, std::cref(policy));
+    return detail::conclude(prober_, detail::named(policy));
   }
 
   /// Runs the policy alone, with no proof. If a budget runs out, it gives what it has.
   template <search_policy Policy>
   findings search(const Policy& policy) {
-    lab().policy = name_of<Policy>();
-    findings out;
-    try {
-      policy(*prober_, out);
-    } catch (const detail::out_of_budget&) {
-      return out;
-    }
-    return out;
+    return detail::search_without_proof(prober_, detail::named(policy));
   }
 
   /// One probe of the ops from `start` to `end` and their fusion groups. A failure is returned, not
   /// thrown; the outcome is invalid if a budget has run out.
   outcome run_nodes(const std::optional<std::string>& start = {}, const std::optional<std::string>& end = {}) {
-    lab().policy = "run_nodes";
-    const std::vector<node_id> ops = prober_->widen(detail::ops_between(graph(), start, end));
-    try {
-      return prober_->settings().return_intermediate ? detail::prober_access::probe_every_op(*prober_, ops)
-                                                     : prober_->probe(ops);
-    } catch (const detail::out_of_budget& stop) {
-      outcome out;
-      out.kind = status::invalid;
-      out.message = stop.reason;
-      return out;
-    }
+    return detail::run_nodes(prober_, start, end);
   }
 
  private:
-  template <class Policy>
-  static std::string name_of() {
-    if constexpr (requires { std::string(Policy::name); }) {
-      return std::string(Policy::name);
-    } else {
-      return "custom";
-    }
-  }
-
-  [[nodiscard]] detail::laboratory& lab() const { return detail::prober_access::lab(*prober_); }
-
-  std::unique_ptr<prober> prober_;
+  prober prober_;
 };
 
 /// Names the nodes that make `candidate` differ from `reference` on this graph and these inputs.

@@ -12,6 +12,8 @@ template <class T>
 consteval bool is_comparable() {
   if constexpr (tensor<T> || text<T>) {
     return true;
+  } else if constexpr (packed_value<T>) {
+    return is_comparable<parts_of<T>>();
   } else if constexpr (variant_value<T>) {
     return []<class... Ts>(const std::variant<Ts...>*) {
       return (is_comparable<Ts>() && ...);
@@ -50,6 +52,8 @@ class nested_comparer {
   void walk(const E& e, const A& a, const std::string& path) {
     if constexpr (tensor<E> && tensor<A>) {
       note(leaf_(view_of(e), view_of(a), path), path);
+    } else if constexpr (packed_value<E> && packed_value<A>) {
+      walk(tensor_traits<E>::unpack(e), tensor_traits<A>::unpack(a), path);
     } else if constexpr (variant_value<E> && variant_value<A>) {
       std::visit([&](const auto& x, const auto& y) { this->walk(x, y, path); }, e, a);
     } else if constexpr (optional_value<E> && optional_value<A>) {

@@ -16,7 +16,8 @@ struct graph_draft {
   std::vector<bool> is_tensor;
   std::vector<std::string> names, ops, value_names;  // empty where the traits give none
   list_table<value_id> inputs, results;
-  std::vector<std::uint32_t> producer;  // by value
+  list_table<value_id> overwritten, shared;  // empty unless the traits list writes; the second holds the first
+  std::vector<std::uint32_t> producer;       // by value
   std::vector<value_id> outputs;
   bool lists_outputs = false;
 

@@ -20,11 +20,11 @@ class fusion_finder {
 
   std::vector<std::vector<node_id>> groups() && {
     for (const node_id n : graph_.ops()) {
-      if (!graph_.is_tensor(n) && joined_[to_index(n)] == 0) grow_from(n);
+      if ((!graph_.is_tensor(n) || graph_.tied_to(n) != n) && joined_[to_index(n)] == 0) grow_from(n);
     }
     std::erase_if(groups_, [](const auto& group) { return group.empty(); });
     for (auto& group : groups_) sort_unique(group);
-    ranges::sort(groups_, std::less<>(), [](const auto& group) { return group.front(); });
+    sort_by(groups_, [](const auto& group) { return to_index(group.front()); });
     return std::move(groups_);
   }
 
@@ -54,6 +54,7 @@ class fusion_finder {
     if (earlier != 0) append(pending_, std::exchange(groups_[earlier - 1], {}));
     groups_.back().push_back(n);
     last_ = std::max(last_, n);
+    pending_.push_back(graph_.tied_to(n));
     for_each_source(graph_, n, [&](node_id source) {
       if (!graph_.is_tensor(source) || downstream_[to_index(source)] == current_) pending_.push_back(source);
     });
@@ -87,7 +88,8 @@ class fusion_finder {
 }  // namespace detail
 
 /// The sets of ops that must stay together because values that are not tensors pass between
-/// them, with every op on a path between two members. Groups are disjoint and sorted.
+/// them, or one reads memory that another overwrote, with every op on a path between two members.
+/// Groups are disjoint and sorted.
 inline std::vector<std::vector<node_id>> fusion_groups(const graph_index& graph) {
   return detail::fusion_finder(graph).groups();
 }

@@ -30,6 +30,23 @@ void sort_unique(std::vector<T>& items) {
   items.erase(ranges::unique(items), items.end());
 }
 
+/// Items with equal keys keep their order. range-v3's stable_sort takes a second to compile for each type.
+template <class T>
+void sort_by(std::vector<T>& items, const auto& key_of) {
+  std::vector<std::pair<double, std::size_t>> keys;
+  for (const T& item : items) keys.emplace_back(key_of(item), keys.size());
+  ranges::sort(keys);
+  std::vector<T> sorted;
+  for (const auto& key : keys) sorted.push_back(std::move(items[key.second]));
+  items = std::move(sorted);
+}
+
+/// At most the first `count`.
+template <class T>
+std::span<const T> first_few(const std::vector<T>& items, std::size_t count) {
+  return {items.data(), count < items.size() ? count : items.size()};
+}
+
 template <class T>
 void append(std::vector<T>& items, const auto& more) {
   items.insert(items.end(), more.begin(), more.end());

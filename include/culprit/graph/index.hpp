@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/error.hpp>
+#include <culprit/graph/aliasing.hpp>
 #include <culprit/graph/draft.hpp>
 #include <culprit/graph/ids.hpp>
 #include <range/v3/algorithm/find_if.hpp>
@@ -16,7 +17,10 @@ namespace culprit {
 class graph_index {
  public:
   explicit graph_index(detail::graph_draft draft)
-      : draft_(std::move(draft)), position_(detail::topological_order(draft_)), id_(position_.size()) {
+      : draft_(std::move(draft)),
+        position_(detail::topological_order(draft_)),
+        id_(position_.size()),
+        aliases_(draft_, position_) {
     for (std::size_t i = 0; i < position_.size(); ++i) {
       const auto n = static_cast<node_id>(i);
       id_[position_[i]] = n;
@@ -56,6 +60,15 @@ class graph_index {
   [[nodiscard]] std::string_view op(node_id n) const {
     return draft_.ops.empty() ? std::string_view() : draft_.ops[position(n)];
   }
+
+  /// The inputs that the node writes to.
+  [[nodiscard]] std::span<const value_id> overwrites(node_id n) const {
+    return draft_.overwritten.size() == 0 ? std::span<const value_id>() : draft_.overwritten[position(n)];
+  }
+  /// The next in a ring of ops that overwritten memory binds together; `n` if there is none.
+  [[nodiscard]] node_id tied_to(node_id n) const { return aliases_.tied_to(n); }
+  /// A number that values share if they may share memory.
+  [[nodiscard]] std::size_t storage(value_id v) const { return aliases_.storage(v); }
 
   [[nodiscard]] node_id producer(value_id v) const { return id_[draft_.producer[to_index(v)]]; }
   /// The ops that read a value, in order, once for each use.
@@ -103,6 +116,7 @@ class graph_index {
   detail::graph_draft draft_;
   std::vector<std::uint32_t> position_;
   std::vector<node_id> id_;
+  detail::aliasing aliases_;
   std::vector<node_id> ops_;
   std::vector<value_id> inputs_;
   detail::list_table<node_id> readers_;

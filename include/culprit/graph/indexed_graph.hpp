@@ -121,12 +121,22 @@ class indexed_graph {
 
   void add_edges(detail::graph_draft& draft, const detail::numbering<value_of<G>>& numbers, const node_of<G>& n) const {
     const std::size_t position = draft.kinds.size();
-    for (auto&& v : traits::inputs(*graph_, n)) {
-      const auto number = numbers.find(v);
-      if (!number) throw bad_input("node " + detail::quote(draft.name(position)) + " reads " + dangling(v));
-      draft.inputs.push(static_cast<value_id>(*number));
-    }
+    const auto add = [&](detail::list_table<value_id>& table, auto&& values) {
+      for (auto&& v : values) {
+        const auto number = numbers.find(v);
+        if (!number) throw bad_input("node " + detail::quote(draft.name(position)) + " reads " + dangling(v));
+        table.push(static_cast<value_id>(*number));
+      }
+    };
+    add(draft.inputs, traits::inputs(*graph_, n));
     draft.inputs.end_list();
+    if constexpr (detail::lists_writes<G>) {
+      add(draft.overwritten, traits::overwrites(*graph_, n));
+      add(draft.shared, traits::overwrites(*graph_, n));
+      if constexpr (requires { traits::views(*graph_, n); }) add(draft.shared, traits::views(*graph_, n));
+      draft.overwritten.end_list();
+      draft.shared.end_list();
+    }
     if constexpr (requires { traits::kind(*graph_, n); }) {
       draft.kinds.push_back(traits::kind(*graph_, n));
     } else {

@@ -52,7 +52,7 @@ split<G> split_by_tags(const G& g, const fallback_plan& plan) {
 
 namespace detail {
 
-/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow.
+/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow. The parts have no tags yet.
 inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit> healed) {
   std::vector<bool> on_reference(units.size());
   for (const unit u : healed) on_reference[u] = true;
@@ -71,8 +71,7 @@ inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit>
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
     if (stages[stage].empty()) continue;
     const side backend = stage % 2 == 0 ? side::reference : side::candidate;
-    plan.parts.push_back(
-        {std::string(to_string(backend)) + '_' + std::to_string(plan.parts.size()), backend, units.ops(stages[stage])});
+    plan.parts.push_back({{}, backend, units.ops(stages[stage])});
   }
   return plan;
 }

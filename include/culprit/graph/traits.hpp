@@ -19,7 +19,9 @@ namespace culprit {
 ///   outputs(g)            the values that the graph returns; by default, op results nobody reads
 ///   kind(g, node)         a node_kind; by default a node that reads nothing is an input
 ///   is_tensor(g, node)    false for an op whose result is a tuple, a list or a size
-///   name(g, node), op(g, node), value_name(g, value)   text for reports
+///   overwrites(g, node)   those of the node's inputs that it writes to
+///   views(g, node)        those of its inputs whose memory its results share
+///   name(g, node), op(g, node), attributes(g, node), value_name(g, value)   text for reports
 template <class G>
 struct graph_traits;
 
@@ -47,6 +49,9 @@ template <class G>
 concept lists_results = requires(const G& g, const node_of<G>& n) {
   { graph_traits<G>::outputs(g, n) } -> std::ranges::input_range;
 };
+
+template <class G>
+concept lists_writes = requires(const G& g, const node_of<G>& n) { graph_traits<G>::overwrites(g, n); };
 
 template <class G>
 struct value_handle {

@@ -3,7 +3,7 @@
 #include <culprit/graph/fusion.hpp>
 #include <culprit/graph/index.hpp>
 #include <limits>
-#include <range/v3/view/reverse.hpp>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -11,6 +11,14 @@ namespace culprit::detail {
 
 using unit = std::uint32_t;
 using unit_list = std::vector<unit>;
+
+inline unit_list flagged(const std::vector<bool>& flags) {
+  unit_list out;
+  for (unit u = 0; u < flags.size(); ++u) {
+    if (flags[u]) out.push_back(u);
+  }
+  return out;
+}
 
 /// The graph cut into the smallest pieces that can run apart: single ops and fusion groups,
 /// numbered in topological order. Groups that feed each other become one unit.
@@ -114,7 +122,7 @@ class unit_graph {
     unit_list component(unit_of_.size(), none);
     unit_list pending;
     unit count = 0;
-    for (const unit root : order | ranges::views::reverse) {
+    for (const unit root : order | std::views::reverse) {
       if (component[root] != none) continue;
       pending.push_back(root);
       while (!pending.empty()) {

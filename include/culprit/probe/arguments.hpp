@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <iterator>
 #include <span>
@@ -37,6 +38,12 @@ class arguments {
   arguments() = default;
   explicit arguments(std::span<T* const> items) : items_(items) {}
 
+  /// The same values, read-only.
+  template <class Mutable>
+    requires std::same_as<const Mutable, T>
+  arguments(const arguments<Mutable>& other) : items_(other.addresses()) {}
+
+  [[nodiscard]] std::span<T* const> addresses() const { return items_; }
   [[nodiscard]] std::size_t size() const { return items_.size(); }
   [[nodiscard]] bool empty() const { return items_.empty(); }
   T& operator[](std::size_t i) const { return *items_[i]; }

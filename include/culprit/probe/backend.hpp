@@ -4,6 +4,7 @@
 #include <culprit/error.hpp>
 #include <culprit/graph/region.hpp>
 #include <culprit/probe/arguments.hpp>
+#include <culprit/probe/overwrites.hpp>
 #include <culprit/tensor/structure.hpp>
 #include <deque>
 #include <functional>
@@ -43,7 +44,8 @@ concept compiles_when_called = requires(B& b, const region<G>& r) {
 /// Each gives a std::vector<T> with one value for each of the region's outputs. Optional members:
 ///
 ///   preserves_inputs   true if it never writes to its arguments, which then are not cloned
-///   passes()           the names of the optimizations that can be turned off
+///   supports(g, node)  false for an op that it hands to a fallback; a region of only those is invalid
+///   passes()             the names of the optimizations that can be turned off
 ///   without(names)     a backend with those turned off
 template <class B, class G, class T>
 concept backend =
@@ -69,6 +71,7 @@ class any_backend {
 
   /// The region must outlive the executable.
   [[nodiscard]] executable compile(const region<G>& r) const { return compile_(r); }
+  [[nodiscard]] bool supports(const G& g, const node_of<G>& n) const { return !supports_ || supports_(g, n); }
   [[nodiscard]] std::vector<std::string> passes() const { return passes_ ? passes_() : std::vector<std::string>(); }
   [[nodiscard]] any_backend without(const std::vector<std::string>& names) const {
     return without_ ? without_(names) : *this;
@@ -82,7 +85,9 @@ class any_backend {
       lent.push_back(preserves_inputs ? const_cast<T*>(std::addressof(input))
                                       : std::addressof(clones.emplace_back(detail::clone(input))));
     }
+    const detail::input_watch<G, T> watch(r, lent, preserves_inputs);
     std::vector<T> results = compile(r)(arguments<T>(lent));
+    watch.check();
     if (results.size() != r.outputs().size()) {
       throw error("the backend returned " + detail::counted(results.size(), "value") + "; expected " +
                   std::to_string(r.outputs().size()));
@@ -105,6 +110,8 @@ class any_backend {
       }
     };
     if constexpr (requires { bool(b->preserves_inputs); }) preserves_inputs = b->preserves_inputs;
+    if constexpr (requires(const G& g, const node_of<G>& n) { bool(b->supports(g, n)); })
+      supports_ = [b](const G& g, const node_of<G>& n) -> bool { return b->supports(g, n); };
     if constexpr (requires(const std::vector<std::string>& names) { b->passes(), b->without(names); }) {
       passes_ = [b] {
         const auto names = b->passes();
@@ -122,6 +129,7 @@ class any_backend {
   }
 
   std::function<executable(const region<G>&)> compile_;
+  std::function<bool(const G&, const node_of<G>&)> supports_;
   std::function<std::vector<std::string>()> passes_;
   std::function<any_backend(const std::vector<std::string>&)> without_;
 };
@@ -140,12 +148,23 @@ auto addresses(const R& values) {
   return out;
 }
 
+/// Clones of some values, to lend to a call that may change them.
 template <class T>
-std::vector<T*> pointers(std::vector<T>& values) {
-  std::vector<T*> out;
-  for (T& value : values) out.push_back(std::addressof(value));
-  return out;
-}
+class cloned {
+ public:
+  template <class R>
+  explicit cloned(const R& values) {
+    for (const T& value : values) lent_.push_back(std::addressof(clones_.emplace_back(detail::clone(value))));
+  }
+  cloned(const cloned&) = delete;
+  cloned& operator=(const cloned&) = delete;
+
+  [[nodiscard]] arguments<T> lend() const { return arguments<T>(lent_); }
+
+ private:
+  std::deque<T> clones_;
+  std::vector<T*> lent_;
+};
 
 inline void check_input_count(const graph_index& graph, std::size_t given) {
   const auto wanted = graph.inputs();

@@ -16,6 +16,9 @@ namespace culprit::detail {
 using any_value = std::shared_ptr<const void>;
 using runner = std::function<std::vector<any_value>(const region_ids&, std::span<const any_value>)>;
 
+/// Values that stand in for the reference's.
+using value_map = std::unordered_map<value_id, any_value>;
+
 struct binding {
   std::shared_ptr<const graph_index> graph;
   std::vector<any_value> inputs;
@@ -25,9 +28,23 @@ struct binding {
   std::function<void(const region_ids&, std::span<const any_value>, const std::string&)> export_region;
   std::function<std::vector<std::string>()> passes;
   std::function<runner(const std::vector<std::string>&)> candidate_without;
+  std::function<void(const any_value&, const std::function<void(const tensor_view&)>&)>
+      for_each_view;  // of an opened value
+  std::function<std::string(node_id)> attributes;
+  std::vector<bool> supported;  // by node
   std::function<void(const step&)> on_step;
+  std::function<void(const progress&)> on_progress;
+  std::function<void(std::span<const any_value>)> on_reference;  // gets all its values, by id
+  failure_filter same_failure;
+  std::optional<std::string> start, end;
   search_settings settings;
   budget limits;
+  stock_rule rule;
+  // With bounded memory: the size of a value, and the most that one run may expose.
+  std::function<std::size_t(const any_value&)> bytes_of;
+  std::size_t window_bytes = 0;
+  // A value may then stand for one on disk. This gives the T.
+  std::function<any_value(const any_value&)> open = [](const any_value& v) { return v; };
 };
 
 template <class T>
@@ -84,9 +101,27 @@ binding bind_types(const indexed_graph<G>& whole, const std::vector<const T*>& i
   out.candidate_without = [whole, candidate](const std::vector<std::string>& names) {
     return make_runner(whole, candidate.without(names));
   };
+  out.for_each_view = [](const any_value& v, const auto& visit) {
+    for_each_view(*static_cast<const T*>(v.get()), visit);
+  };
+  if constexpr (requires(const node_of<G>& n) { graph_traits<G>::attributes(whole.graph(), n); })
+    out.attributes = [whole](node_id n) {
+      return std::string(graph_traits<G>::attributes(whole.graph(), whole.handle(n)));
+    };
+  out.supported.resize(out.graph->node_count());
+  for (const node_id n : out.graph->ops())
+    out.supported[to_index(n)] = candidate.supports(whole.graph(), whole.handle(n));
   out.on_step = chosen.on_step;
-  out.settings = {chosen.find_all, chosen.accumulate_error, chosen.all_outputs, chosen.return_intermediate};
+  out.on_progress = chosen.on_progress;
+  out.same_failure = chosen.same_failure;
+  out.start = chosen.start;
+  out.end = chosen.end;
+  if (chosen.jobs == 0) throw bad_input("jobs is 0; expected at least 1");
+  out.settings = {chosen.find_all, chosen.accumulate_error, chosen.all_outputs, chosen.return_intermediate,
+                  chosen.jobs};
   out.limits = chosen.limits;
+  out.rule = chosen.compare.stock();
+  if (chosen.storage.attach) chosen.storage.attach(out);
   return out;
 }
 

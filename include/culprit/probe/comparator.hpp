@@ -59,11 +59,14 @@ inline judgement judgement_from(const comparison& c) {
   return out;
 }
 
+/// A rule that can be written to a file, or none.
+using stock_rule = std::variant<std::monostate, rules::scaled, rules::allclose, rules::exact, rules::ulp, rules::nmse,
+                                rules::cosine, rules::three_way>;
+
 template <class T>
 bool is_on_host(const T& value) {
   bool on_host = true;
-  for_each_tensor(
-      value, [&](const tensor_view& view, const std::string&) { on_host = on_host && view.location == device::cpu; });
+  for_each_view(value, [&](const tensor_view& view) { on_host = on_host && view.location == device::cpu; });
   return on_host;
 }
 
@@ -79,7 +82,20 @@ class comparator {
   }
 
   template <rule Rule>
-  comparator(Rule decide) : comparator([decide](const T& e, const T& a) { return compare(e, a, decide); }) {}
+  comparator(Rule decide) : comparator([decide](const T& e, const T& a) { return compare(e, a, decide); }) {
+    if constexpr (std::constructible_from<detail::stock_rule, Rule>) rule_ = decide;
+  }
+
+  /// For bundles. With no rule, it is `otherwise`.
+  comparator(const detail::stock_rule& stored, const comparator& otherwise) : comparator(otherwise) {
+    if constexpr (comparable<T>) {
+      std::visit(
+          [this]<class Rule>(const Rule& held) {
+            if constexpr (rule<Rule>) *this = comparator(held);
+          },
+          stored);
+    }
+  }
 
   template <class F>
     requires std::invocable<F&, const T&, const T&> || std::invocable<F&, const T&, const T&, const std::string&>
@@ -97,6 +113,9 @@ class comparator {
     comparison figures;
     return (*this)(expected, actual, name, figures).passed;
   }
+
+  /// For bundles and journals.
+  [[nodiscard]] const detail::stock_rule& stock() const { return rule_; }
 
   /// For the searches. Fills in `figures` where there are any.
   detail::judgement operator()(const T& expected, const T& actual, const std::string& name, comparison& figures) const {
@@ -130,6 +149,7 @@ class comparator {
   }
 
   std::function<detail::judgement(const T&, const T&, const std::string&, comparison&)> judge_;
+  detail::stock_rule rule_;
 };
 
 }  // namespace culprit

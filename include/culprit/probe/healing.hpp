@@ -15,9 +15,10 @@ class healer {
   const outcome& heal(unit_list healed, std::size_t passes = 1) {
     sort_unique(healed);
     if (healed.empty()) return lab_.probe_whole().seen.result;
+    lab_.enter("running the healed graph");
     auto& [result, passed] = memo_[healed];
     while (result.passed() && passed < passes) {
-      result = run(plan_healing(lab_.units(), healed));
+      result = run(lab_.plan(healed));
       lab_.log(result, (result.passed() ? "the graph passes with " : "the graph still fails with ") +
                            counted(lab_.units().ops(healed).size(), "op") + " on the reference");
       if (result.passed()) {
@@ -42,7 +43,7 @@ class healer {
       const std::vector<any_value> inputs = reference.gather(region->inputs, computed);
       observation seen;
       if (part.backend == side::candidate) {
-        seen = lab_.run_counted(region, inputs);
+        seen = lab_.candidate().run(region, inputs);
       } else if (inputs == reference.gather(region->inputs)) {
         continue;
       } else if (auto values = reference.rerun(*region, inputs, &seen.result.message)) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <culprit/graph/plan.hpp>
-#include <culprit/probe/reference.hpp>
-#include <culprit/probe/signature.hpp>
+#include <culprit/probe/candidate.hpp>
+#include <culprit/probe/pieces.hpp>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,32 +11,27 @@
 
 namespace culprit::detail {
 
-/// An outcome with the candidate's values and their judgements, one for each output of the region.
-struct observation {
-  outcome result;
-  std::vector<any_value> values;
-  std::vector<judgement> judgements;
-
-  [[nodiscard]] bool ran() const { return result.kind == status::pass || result.kind == status::mismatch; }
-};
-
 /// All that is known of one region.
 struct record {
   observation seen;  // a failure, once there has been one
   std::size_t passes = 0, failures = 0;
 };
 
-/// Runs probes, and keeps their count, their log and their outcomes.
+/// Judges probes, and keeps their log and their outcomes.
 class laboratory {
  public:
-  explicit laboratory(binding bound) : bound_(std::move(bound)), clock_(bound_.limits), reference_(bound_, clock_) {}
+  explicit laboratory(binding bound)
+      : bound_(std::move(bound)),
+        clock_(bound_.limits),
+        reference_(bound_, clock_),
+        candidate_(bound_, clock_, reference_) {}
   laboratory(const laboratory&) = delete;
   laboratory& operator=(const laboratory&) = delete;
 
   [[nodiscard]] const binding& bound() const { return bound_; }
   [[nodiscard]] const graph_index& graph() const { return *bound_.graph; }
   [[nodiscard]] const reference_run& reference() const { return reference_; }
-  [[nodiscard]] const stopwatch& clock() const { return clock_; }
+  [[nodiscard]] candidate_runs& candidate() { return candidate_; }
 
   const unit_graph& units() {
     if (!units_) units_.emplace(graph());
@@ -49,12 +44,12 @@ class laboratory {
   }
 
   /// One probe, whatever is known already. `instead` replaces some of the values that enter.
-  observation observe(region_ids ids, const value_map& instead = {}) {
+  observation observe(region_ids ids, const value_map& instead = {}, bool is_first_of_whole = false) {
     const auto region = std::make_shared<const region_ids>(std::move(ids));
     const std::vector<any_value> inputs = reference_.gather(region->inputs, instead);
-    observation seen = run_counted(region, inputs);
+    observation seen = run_within_memory(region, inputs);
     if (seen.ran()) assess(seen);
-    if (std::exchange(judging_whole_, false) && seen.result.kind == status::mismatch) take_second_opinion(seen);
+    if (is_first_of_whole && seen.result.kind == status::mismatch) take_second_opinion(seen);
     log(seen.result);
     if (seen.result.failed()) export_failure(*region, inputs);
     return seen;
@@ -63,8 +58,8 @@ class laboratory {
   /// Probes a region until it has failed once or passed `passes` times, counting earlier runs.
   const record& probe(std::vector<node_id> ops, std::vector<value_id> exposed, std::size_t passes = 1) {
     record& known = memo_[{ops, exposed}];
-    if (!known.seen.result.region) add_run(known, cut(graph(), std::move(ops), std::move(exposed)));
-    while (known.seen.result.passed() && known.passes < passes) add_run(known, *known.seen.result.region);
+    if (!known.seen.result.region) add_run(known, observe(cut(graph(), std::move(ops), std::move(exposed))));
+    while (known.seen.result.passed() && known.passes < passes) add_run(known, observe(*known.seen.result.region));
     return known;
   }
 
@@ -72,7 +67,7 @@ class laboratory {
   void insist(const region_ids& region, std::size_t failures) {
     record& known = memo_[{region.ops, region.outputs}];
     while (known.passes == 0 && known.failures < failures && known.seen.result.kind != status::invalid)
-      add_run(known, region);
+      add_run(known, observe(region));
   }
 
   const record& probe_whole() {
@@ -80,48 +75,47 @@ class laboratory {
     std::vector<value_id> outputs(graph().outputs().begin(), graph().outputs().end());
     std::erase_if(outputs, [&](value_id v) { return !is_computed(graph(), v); });
     sort_unique(outputs);
-    judging_whole_ = true;
-    whole_ =
-        graph().ops().empty() ? &memo_[{}] : &probe({graph().ops().begin(), graph().ops().end()}, std::move(outputs));
-    judging_whole_ = false;
-    return *whole_;
+    const region_ids region = cut(graph(), {graph().ops().begin(), graph().ops().end()}, std::move(outputs));
+    record& known = memo_[{region.ops, region.outputs}];
+    enter("running the whole graph");
+    if (!region.ops.empty() && !known.seen.result.region) add_run(known, observe(region, {}, true));
+    whole_ = &known;
+    return known;
   }
 
-  /// Runs a region on `candidate` without judging it, counting it or logging it.
-  observation run(const runner& candidate, const std::shared_ptr<const region_ids>& region,
-                  std::span<const any_value> inputs) const {
-    clock_.check();
-    observation seen;
-    outcome& out = seen.result;
-    out.region = region;
-    try {
-      seen.values = candidate(*region, inputs);
-      return seen;
-    } catch (...) {
-      out.kind = current_status();
-      out.message = current_message();
+  /// With several jobs, runs at once the next few probes that a search expects to make.
+  /// `upcoming(i)` gives the i-th, and the first is the one that it is about to ask for.
+  void look_ahead(std::size_t count, const std::function<region_key(std::size_t)>& upcoming) {
+    std::vector<region_ids> batch;
+    for (std::size_t i = 0; bound_.settings.jobs > 1 && i < std::min(count, bound_.settings.jobs); ++i) {
+      region_key key = upcoming(i);
+      const bool is_known = memo_.contains(key) || !candidate_.is_supported(key.first);
+      region_ids region = cut(graph(), std::move(key.first), std::move(key.second));
+      if (!is_known && !candidate_.is_ready(region) && std::find(batch.begin(), batch.end(), region) == batch.end())
+        batch.push_back(std::move(region));
+      if (batch.empty()) return;
     }
-    // A cut that no backend can run says nothing about the candidate.
-    std::string refusal;
-    if (out.kind != status::invalid && region->ops.size() < graph().ops().size() &&
-        !reference_.rerun(*region, reference_.gather(region->inputs), &refusal)) {
-      out.kind = status::invalid;
-      out.message = "the reference refuses the region too: " + refusal;
-    }
-    out.signature = signature_of(out.kind, out.message, graph(), *region);
-    return seen;
+    candidate_.run_ahead(std::move(batch));
   }
 
-  observation run_counted(const std::shared_ptr<const region_ids>& region, std::span<const any_value> inputs) {
-    clock_.check();
-    if (bound_.limits.probes && probes >= *bound_.limits.probes) throw out_of_budget{"the probe budget ran out"};
-    ++probes;
-    ops_compiled += region->ops.size();
-    return run(bound_.candidate, region, inputs);
+  /// The plan that heals these units. A part in which the candidate supports nothing is the reference's too.
+  fallback_plan plan(const unit_list& healed) {
+    fallback_plan out = plan_healing(units(), healed);
+    for (std::size_t i = 0; i < out.parts.size(); ++i) {
+      auto& part = out.parts[i];
+      if (!candidate_.is_supported(part.ops)) part.backend = side::reference;
+      part.tag = std::string(to_string(part.backend)) + '_' + std::to_string(i);
+    }
+    return out;
   }
+
+  /// For the progress report.
+  void enter(std::string_view phase) { candidate_.standing.phase = phase; }
+  void narrow_to(std::size_t suspects) { candidate_.standing.suspects = suspects; }
+  [[nodiscard]] std::size_t probes() const { return candidate_.standing.probes; }
 
   /// Judges the values of an observation against the reference's.
-  void assess(observation& seen) const {
+  void assess(observation& seen) {
     outcome& out = seen.result;
     seen.judgements.reserve(seen.values.size());
     for (std::size_t i = 0; i < seen.values.size(); ++i) {
@@ -129,12 +123,9 @@ class laboratory {
       comparison figures;
       const judgement& verdict = seen.judgements.emplace_back(bound_.judge(v, reference_[v], seen.values[i], figures));
       out.score = i == 0 ? verdict.score : std::max(out.score, verdict.score);
-      if (verdict.passed) continue;
-      if (out.wrong.empty() && !figures.passed) out.difference = std::make_shared<const comparison>(std::move(figures));
-      out.wrong.push_back(v);
-      out.kind = status::mismatch;
-      out.signature = to_string(status::mismatch);
+      if (!verdict.passed) add_mismatch(out, v, std::move(figures));
     }
+    candidate_.apply_filter(out);
   }
 
   void log(const outcome& result, std::string conclusion = {}) {
@@ -148,23 +139,51 @@ class laboratory {
 
   std::string policy;
   std::vector<step> steps;
-  std::size_t probes = 0, ops_compiled = 0;
+
   bool intermittent = false;  // two runs of one region have disagreed
   bool keeps_values = false;  // whether the memo holds on to the values of failing probes
 
  private:
-  static status current_status() {
-    try {
-      throw;
-    } catch (const unsupported&) {
-      return status::invalid;
-    } catch (const backend_crash&) {
-      return status::crash;
-    } catch (const backend_timeout&) {
-      return status::timeout;
-    } catch (...) {
-      return status::error;
+  /// Cuts a probe that exposes more inner values than fit in memory after each window's worth.
+  std::vector<std::vector<node_id>> windows(const region_ids& region) {
+    if (bound_.window_bytes == 0) return {};
+    std::vector<value_id> edge = region_outputs(graph(), region.ops);
+    append(edge, sinks(graph(), region.ops));
+    sort_unique(edge);
+    if (ranges::all_of(region.outputs, [&](value_id v) { return ranges::binary_search(edge, v); })) return {};
+    std::unordered_map<unit, std::size_t> bytes;
+    for (const value_id v : region.outputs) bytes[units().of(graph().producer(v))] += bound_.bytes_of(reference_[v]);
+    const node_set members(region.ops);
+    std::vector<std::vector<node_id>> out(1);
+    std::size_t filled = 0, settled = 0;  // the bytes of the last window, and its ops up to its last exposed one
+    for (const unit u : units().touched_by(region.ops)) {
+      if (filled > 0 && filled + bytes[u] > bound_.window_bytes && bytes[u] > 0) {
+        std::vector<node_id> rest(out.back().begin() + static_cast<std::ptrdiff_t>(settled), out.back().end());
+        out.back().resize(settled);
+        out.push_back(std::move(rest));
+        filled = 0;
+      }
+      std::ranges::copy_if(units().members(u), std::back_inserter(out.back()),
+                           [&](node_id n) { return members.contains(n); });
+      filled += bytes[u];
+      if (bytes[u] > 0) settled = out.back().size();
     }
+    for (auto& ops : out) sort_unique(ops);
+    return out;
+  }
+
+  observation run_within_memory(const std::shared_ptr<const region_ids>& region, std::span<const any_value> inputs) {
+    const auto pieces = windows(*region);
+    if (pieces.size() < 2) return candidate_.run(region, inputs);
+    observation seen;
+    auto values =
+        run_in_pieces(graph(), *region, inputs, pieces, [&](const region_ids& piece, std::span<const any_value> fed) {
+          seen = candidate_.run(std::make_shared<const region_ids>(piece), fed);
+          return seen.ran() ? std::optional(std::move(seen.values)) : std::nullopt;
+        });
+    if (values) seen.values = std::move(*values);
+    seen.result.region = region;
+    return seen;
   }
 
   /// Exposing every value can change how the reference rounds. A candidate that agrees with the
@@ -183,8 +202,7 @@ class laboratory {
     seen = {agreed, {}, {}};
   }
 
-  void add_run(record& known, region_ids region) {
-    observation seen = observe(std::move(region));
+  void add_run(record& known, observation seen) {
     const outcome& before = known.seen.result;
     if (before.region && (before.signature != seen.result.signature || before.wrong != seen.result.wrong))
       intermittent = true;
@@ -205,10 +223,10 @@ class laboratory {
   binding bound_;
   stopwatch clock_;
   reference_run reference_;
+  candidate_runs candidate_;
   std::optional<unit_graph> units_;
-  std::map<std::pair<std::vector<node_id>, std::vector<value_id>>, record> memo_;
+  std::map<region_key, record> memo_;
   const record* whole_ = nullptr;
-  bool judging_whole_ = false;
 };
 
 }  // namespace culprit::detail

@@ -19,12 +19,43 @@ struct budget {
   std::function<bool()> cancelled{};                    ///< asked before each run
 };
 
+/// Says whether a failure is the one that is wanted, from its text and from the first failure's.
+/// <culprit/probe/same_failure.hpp> has the usual ones.
+using failure_filter = std::function<bool(std::string_view first, std::string_view text)>;
+
+/// Where a search stands, before a run of the candidate.
+struct progress {
+  std::string_view phase;
+  std::size_t probes = 0;    ///< so far
+  std::size_t suspects = 0;  ///< the ops that the failure has been narrowed to
+  std::size_t ops = 0;       ///< in the graph
+};
+
+namespace detail {
+
+struct binding;
+
+/// Lets an opt-in header, which the core does not know, take part in a search on values of T.
+template <class T>
+struct extension {
+  extension() = default;
+
+  template <class Source>
+    requires requires(const Source& source, binding& bound) { source.template attach<T>(bound); }
+  extension(Source source) : attach([source](binding& bound) { source.template attach<T>(bound); }) {}
+
+  std::function<void(binding&)> attach;
+};
+
+}  // namespace detail
+
 /// The options that policies read.
 struct search_settings {
   bool find_all = false;
   bool accumulate_error = false;
   bool all_outputs = false;
   bool return_intermediate = false;
+  std::size_t jobs = 1;
 };
 
 template <graph G, class T>
@@ -48,9 +79,14 @@ struct options {
   std::function<void(arguments<const T>, const region<G>&, const std::string&)> export_region{};
 
   std::function<void(const step&)> on_step{};
+  std::function<void(const progress&)> on_progress{};
 
   budget limits{};
   bool blame_passes = true;  ///< look for the candidate's passes whose disabling cures a culprit
+
+  failure_filter same_failure{};   ///< blame only for these failures; by default for all, told apart by signature
+  std::size_t jobs = 1;            ///< how many probes may run at once, each on a thread
+  detail::extension<T> storage{};  ///< a `work_folder`, to bound memory and to resume
 };
 
 }  // namespace culprit

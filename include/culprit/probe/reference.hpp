@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <culprit/graph/units.hpp>
 #include <culprit/probe/binding.hpp>
 #include <exception>
 #include <optional>
@@ -10,29 +11,6 @@
 
 namespace culprit::detail {
 
-/// Values that stand in for the reference's.
-using value_map = std::unordered_map<value_id, any_value>;
-
-/// Unwinds a search. It is no std::exception, so that nothing takes it for a backend's failure.
-struct out_of_budget {
-  std::string reason;
-};
-
-/// The text of the exception that is being handled.
-inline std::string current_message() {
-  try {
-    throw;
-  } catch (const std::exception& failure) {
-    return failure.what();
-  } catch (const char* text) {
-    return text;
-  } catch (const std::string& text) {
-    return text;
-  } catch (...) {
-    return "an exception of unknown type";
-  }
-}
-
 class stopwatch {
  public:
   explicit stopwatch(budget limits) : limits_(std::move(limits)) {}
@@ -40,8 +18,8 @@ class stopwatch {
   [[nodiscard]] std::chrono::duration<double> elapsed() const { return std::chrono::steady_clock::now() - start_; }
 
   void check() const {
-    if (limits_.cancelled && limits_.cancelled()) throw out_of_budget{"the search was cancelled"};
-    if (limits_.time && elapsed() >= *limits_.time) throw out_of_budget{"the time budget ran out"};
+    if (limits_.cancelled && limits_.cancelled()) throw out_of_budget("the search was cancelled");
+    if (limits_.time && elapsed() >= *limits_.time) throw out_of_budget("the time budget ran out");
   }
 
  private:
@@ -57,14 +35,13 @@ class reference_run {
     const graph_index& graph = *bound.graph;
     for (std::size_t i = 0; i < bound.inputs.size(); ++i) values_[to_index(graph.inputs()[i])] = bound.inputs[i];
     if (graph.ops().empty()) return;
-    const region_ids all = cut(graph, {graph.ops().begin(), graph.ops().end()}, observable(graph, graph.ops()));
     try {
-      std::vector<any_value> results = bound.reference(all, gather(all.inputs));
-      for (std::size_t i = 0; i < results.size(); ++i) values_[to_index(all.outputs[i])] = std::move(results[i]);
+      bound.window_bytes == 0 ? record(graph.ops(), graph.ops()) : record_unit_by_unit();
     } catch (...) {
       throw reference_error("the reference fails on the whole graph, so nothing can be blamed: " +
-                            printable(current_message()));
+                            printable(current_failure().message));
     }
+    if (bound.on_reference) bound.on_reference(values_);
   }
 
   const any_value& operator[](value_id v) const { return values_[to_index(v)]; }
@@ -86,12 +63,34 @@ class reference_run {
     try {
       return bound_.reference(region, inputs);
     } catch (...) {
-      if (why != nullptr) *why = current_message();
+      const outcome refusal = current_failure();
+      if (why != nullptr) *why = refusal.message;
       return std::nullopt;
     }
   }
 
  private:
+  void record(std::span<const node_id> ops, std::span<const node_id> exposed) {
+    const region_ids region = cut(*bound_.graph, {ops.begin(), ops.end()}, observable(*bound_.graph, exposed));
+    std::vector<any_value> results = bound_.reference(region, gather(region.inputs));
+    for (std::size_t i = 0; i < results.size(); ++i) values_[to_index(region.outputs[i])] = std::move(results[i]);
+  }
+
+  /// Nothing tells the size of a value before it is computed, so no wider window is safe.
+  void record_unit_by_unit() {
+    const unit_graph units(*bound_.graph);
+    for (unit u = 0; u < units.size(); ++u) {
+      try {
+        record(units.members(u), units.members(u));
+      } catch (const harness_error&) {
+        throw;
+      } catch (...) {
+        // It may only be the cut that the reference cannot run.
+        record(units.ops(flagged(units.upstream({&u, 1}))), units.members(u));
+      }
+    }
+  }
+
   const binding& bound_;
   const stopwatch& clock_;
   std::vector<any_value> values_;

@@ -2,7 +2,6 @@
 
 #include <culprit/compare/compare.hpp>
 #include <culprit/probe/backend.hpp>
-#include <culprit/probe/reference.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,11 +26,8 @@ namespace detail {
 
 template <class Model, class Inputs>
 auto run_on_clones(Model& model, const Inputs& inputs) {
-  using T = std::ranges::range_value_t<Inputs>;
-  std::vector<T> clones;
-  for (const T& input : inputs) clones.push_back(detail::clone(input));
-  const std::vector<T*> lent = pointers(clones);
-  arguments<T> operands(lent);
+  const cloned<std::ranges::range_value_t<Inputs>> clones(inputs);
+  auto operands = clones.lend();
   return model(operands);
 }
 

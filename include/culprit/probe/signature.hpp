@@ -27,6 +27,13 @@ inline bool mentions(std::string_view message, const graph_index& graph, node_id
   return named(n) || ranges::any_of(graph.outputs(n), named);
 }
 
+/// Whether `brief` is `full` with some of its characters left out.
+inline bool is_abridged(std::string_view brief, std::string_view full) {
+  std::size_t matched = 0;
+  for (const char c : full) matched += matched < brief.size() && brief[matched] == c ? 1U : 0U;
+  return matched == brief.size() && brief.size() < full.size();
+}
+
 /// The names of the region's nodes and values, and every word with a digit, become '*'. They change
 /// with the cut and from run to run, while the failure stays the same.
 inline std::string signature_of(status kind, std::string_view message, const graph_index& graph,

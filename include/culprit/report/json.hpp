@@ -89,6 +89,7 @@ class report_writer {
   [[nodiscard]] json of(const outcome& result) const {
     json out{{"status", to_string(result.kind)}, {"score", number_json(result.score)}};
     if (!result.message.empty()) out["message"] = result.message;
+    if (!result.log.empty()) out["log"] = result.log;
     if (!result.wrong.empty()) out["value"] = graph_.name(result.wrong.front());
     if (result.difference) out["difference"] = comparison_json(*result.difference);
     return out;

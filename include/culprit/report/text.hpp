@@ -2,7 +2,6 @@
 
 #include <culprit/report/report.hpp>
 #include <ostream>
-#include <range/v3/view/take.hpp>
 #include <string>
 
 namespace culprit {
@@ -31,8 +30,21 @@ inline std::string outcome_text(const graph_index& graph, const outcome& result)
         std::string_view(result.message).substr(0, result.message.find_last_not_of(" \n") + 1);
     return out + ": " + printable(message.substr(0, longest)) + (message.size() > longest ? "..." : "");
   }
+  if (result.passed()) return out + ", largest error " + brief(result.score);
   if (!result.wrong.empty()) out += " in " + printable(graph.name(result.wrong.front()));
   return out + (result.difference ? ": " + to_string(*result.difference) : ", score " + brief(result.score));
+}
+
+/// The last lines of a log, indented.
+inline std::string log_text(std::string_view log, std::size_t most_lines = 20) {
+  constexpr std::size_t longest = 200;
+  std::string out;
+  for (; !log.empty() && most_lines > 0; --most_lines) {
+    const std::size_t start = log.rfind('\n') + 1;
+    out.insert(0, "  | " + printable(log.substr(start, longest)) + '\n');
+    log = log.substr(0, start == 0 ? 0 : start - 1);
+  }
+  return out;
 }
 
 inline std::string headline(const report& r) {
@@ -45,6 +57,8 @@ inline std::string headline(const report& r) {
   }
   if (!r.stopped.empty()) return r.stopped;
   if (r.whole && r.whole->kind == status::invalid) return "the candidate does not support the graph";
+  if (r.whole && r.whole->unwanted && r.culprits.empty())
+    return "the graph fails, but not in the way that was asked for";
   if (r.healed && r.healed->passed()) return "the plan passes, but a failing region could not be narrowed to its cause";
   return r.culprits.empty() ? "the graph fails, and no node was shown to be the cause"
                             : "the graph still fails with these nodes on the reference";
@@ -59,6 +73,8 @@ inline void write_culprit(std::ostream& out, const graph_index& graph, const fin
           : ran == 1               ? "alone"
                                    : "together")
       << ": " << outcome_text(graph, found.evidence) << '\n';
+  if (!found.evidence.log.empty() && !found.evidence.message.ends_with(found.evidence.log))
+    out << log_text(found.evidence.log, 3);
   if (found.failure != found.evidence.kind)
     out << "  in the graph, the failure is a " << to_string(found.failure) << '\n';
   if (found.nodes.size() > 1)
@@ -74,7 +90,7 @@ inline void write_sources(std::ostream& out, const report& r) {
   if (!r.drift.empty())
     out << (r.drift.front().added > 0 ? "largest sources of error:\n"
                                       : "no op differs alone: they round differently when fused\n");
-  for (const error_source& source : r.drift | ranges::views::take(most)) {
+  for (const error_source& source : detail::first_few(r.drift, most)) {
     if (source.added == 0) break;
     out << "  " << brief(100 * source.share, 3) << "% " << node_text(*r.graph, source.node) << ", which adds "
         << brief(source.added) << '\n';
@@ -82,13 +98,20 @@ inline void write_sources(std::ostream& out, const report& r) {
   std::vector<node_id> harmless;
   for (const error_source& source : r.harmless) harmless.push_back(source.node);
   if (!harmless.empty()) out << "harmless differences: " << nodes_text(*r.graph, harmless, most) << '\n';
-  for (const outcome& other : r.other_failures | ranges::views::take(most)) {
+  for (const outcome& other : detail::first_few(r.other_failures, most)) {
     out << "also met, in " << nodes_text(*r.graph, other.region->ops, 3) << ": " << outcome_text(*r.graph, other)
         << '\n';
   }
 }
 
 }  // namespace detail
+
+/// How a probe went, and on further lines the end of its log.
+inline std::string to_string(const outcome& result, const graph_index& graph) {
+  std::string out = detail::outcome_text(graph, result) + '\n' + detail::log_text(result.log);
+  out.pop_back();
+  return out;
+}
 
 /// One line of the log.
 inline std::string to_string(const step& s, const graph_index& graph) {
@@ -104,8 +127,7 @@ inline std::ostream& operator<<(std::ostream& out, const report& r) {
   if (r.intermittent) out << "the candidate is intermittent: two runs of one region disagreed\n";
   constexpr std::size_t most = 20;
   std::size_t number = 0;
-  for (const finding& found : r.culprits | ranges::views::take(most))
-    detail::write_culprit(out, graph, found, ++number);
+  for (const finding& found : detail::first_few(r.culprits, most)) detail::write_culprit(out, graph, found, ++number);
   if (r.culprits.size() > most) out << "and " << r.culprits.size() - most << " more\n";
   detail::write_sources(out, r);
   if (r.smallest_failing)

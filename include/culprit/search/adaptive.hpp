@@ -1,6 +1,5 @@
 #pragma once
 
-#include <culprit/search/adaptive/investigation.hpp>
 #include <culprit/search/policy.hpp>
 
 namespace culprit::search {
@@ -16,10 +15,11 @@ struct adaptive {
   /// It is also estimated from the graph, so this matters only for graphs of a few nodes.
   double rounding = 0;
 
-  void operator()(prober& p, findings& out) const {
-    if (flaky_passes == 0) throw bad_input("flaky_passes is 0; expected at least 1");
-    detail::investigation(p, out, detail::checked_tolerance(rounding, "rounding"), flaky_passes).run();
-  }
+  CULPRIT_LINKAGE void operator()(prober& p, findings& out) const;
 };
 
 }  // namespace culprit::search
+
+#ifndef CULPRIT_COMPILED
+#include <culprit/search/adaptive.ipp>
+#endif

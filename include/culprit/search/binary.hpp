@@ -20,6 +20,11 @@ struct binary {
     bool found = false;
     if (result.region->ops.size() > 1) {
       const std::size_t middle = begin + (end - begin) / 2;
+      if (!p.has_exclusion())
+        p.look_ahead(2, [&](std::size_t second) {
+          return detail::to_last(second == 0 ? p.range().subspan(begin, middle - begin)
+                                             : p.range().subspan(middle, end - middle));
+        });
       found = halve(p, out, begin, middle);
       if (!found || p.settings().find_all) found = halve(p, out, middle, end) || found;
     }

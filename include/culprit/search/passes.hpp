@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/probe/laboratory.hpp>
 #include <culprit/search/policy.hpp>
 #include <map>
 #include <string>
@@ -10,7 +11,7 @@ namespace culprit::detail {
 /// Finds which of the candidate's passes to turn off. Its runs are not the search's probes.
 class pass_search {
  public:
-  pass_search(const laboratory& lab, std::size_t passes_needed, std::size_t& runs)
+  pass_search(laboratory& lab, std::size_t passes_needed, std::size_t& runs)
       : lab_(lab),
         all_(lab.bound().passes ? lab.bound().passes() : names()),
         passes_needed_(passes_needed),
@@ -49,8 +50,7 @@ class pass_search {
   bool cures(const names& off) {
     const auto [known, is_new] = tried_.try_emplace(off, true);
     for (std::size_t run = 0; is_new && known->second && run < passes_needed_; ++run) {
-      observation seen =
-          lab_.run(lab_.bound().candidate_without(off), region_, lab_.reference().gather(region_->inputs));
+      observation seen = lab_.candidate().run_uncounted(lab_.bound().candidate_without(off), region_);
       ++runs_;
       if (seen.ran()) lab_.assess(seen);
       known->second = seen.result.passed();
@@ -58,7 +58,7 @@ class pass_search {
     return known->second;
   }
 
-  const laboratory& lab_;
+  laboratory& lab_;
   names all_, last_;
   std::size_t passes_needed_;
   std::size_t& runs_;

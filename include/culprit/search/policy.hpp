@@ -47,6 +47,8 @@ concept search_policy = std::copy_constructible<S> && std::invocable<const S&, p
 
 namespace detail {
 
+inline prober::request to_last(std::span<const node_id> ops) { return {{ops.begin(), ops.end()}, {ops.back()}}; }
+
 /// Probes what the exclusion function leaves of `ops`, with the last op as the target.
 inline outcome probe_to_last(prober& p, std::span<const node_id> ops, std::ptrdiff_t begin = -1,
                              std::ptrdiff_t end = -1) {

@@ -13,6 +13,10 @@ struct sequential {
     for (const node_id& op : p.range()) {
       const std::span target(&op, 1);
       if (p.remaining(target).empty()) continue;
+      const auto rest = p.range().subspan(static_cast<std::size_t>(&op - p.range().data()));
+      if (!p.has_exclusion())
+        p.look_ahead(rest.size(),
+                     [&](std::size_t i) { return prober::request{p.widen(rest.subspan(i, 1)), {rest[i]}}; });
       const outcome result = p.probe(p.widen(target), target);
       if (!result.failed()) continue;
       if (result.kind == status::mismatch) {

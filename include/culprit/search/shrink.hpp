@@ -5,7 +5,7 @@
 #include <culprit/probe/reference.hpp>
 #include <functional>
 #include <optional>
-#include <range/v3/view/reverse.hpp>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -62,7 +62,7 @@ class shrinker {
   [[nodiscard]] region_ids without_dead_ops(const region_ids& r) const {
     std::vector<bool> live(graph_.node_count());
     for (const value_id v : r.outputs) live[to_index(graph_.producer(v))] = true;
-    for (const node_id n : r.ops | ranges::views::reverse) {
+    for (const node_id n : r.ops | std::views::reverse) {
       if (live[to_index(n)]) for_each_source(graph_, n, [&](node_id source) { live[to_index(source)] = true; });
     }
     std::vector<node_id> ops = r.ops;
@@ -126,6 +126,7 @@ struct shrink_options {
   bool skip_sanity = false;                      ///< do not check first that the whole graph fails
   /// Gets the smallest failing region so far, before each round.
   std::function<void(const region<G>&, arguments<const T>)> checkpoint{};
+  detail::extension<T> storage{};  ///< a `work_folder`, to bound the memory of the recorded values
 };
 
 template <graph G, class T>
@@ -150,23 +151,29 @@ shrunk<G, T> shrink(const G& g, const Inputs& inputs, Evaluate&& evaluate, Still
   }
   const indexed_graph<G> whole(g);
   const any_backend<G, T> recorder(std::forward<Evaluate>(evaluate));
-  const detail::binding bound = detail::bind_types<G, T>(whole, detail::addresses(inputs), recorder, recorder, {});
+  const detail::binding bound =
+      detail::bind_types<G, T>(whole, detail::addresses(inputs), recorder, recorder, {.storage = chosen.storage});
   const detail::stopwatch clock({});
   const detail::reference_run recorded(bound, clock);
+  const auto inputs_for = [&](const region_ids& ids) {
+    std::vector<detail::any_value> out = recorded.gather(ids.inputs);
+    for (detail::any_value& v : out) v = bound.open(v);
+    return out;
+  };
   const auto clones_for = [&](const region_ids& ids) {
     std::vector<T> out;
-    for (const T* input : detail::typed<T>(recorded.gather(ids.inputs))) out.push_back(detail::clone(*input));
+    for (const detail::any_value& input : inputs_for(ids))
+      out.push_back(detail::clone(*static_cast<const T*>(input.get())));
     return out;
   };
 
   std::size_t queries = 0;
   std::size_t invalid = 0;
   const auto fails = [&](const region_ids& ids) -> bool {
-    std::vector<T> clones = clones_for(ids);
-    const std::vector<T*> lent = detail::pointers(clones);
+    const detail::cloned<T> clones(arguments<const T>(detail::typed<T>(inputs_for(ids))));
     ++queries;
     try {
-      return still_fails(region<G>(whole, ids), arguments<T>(lent));
+      return still_fails(region<G>(whole, ids), clones.lend());
     } catch (const unsupported&) {
       ++invalid;
     } catch (const bad_region&) {
@@ -182,7 +189,7 @@ shrunk<G, T> shrink(const G& g, const Inputs& inputs, Evaluate&& evaluate, Still
   do {
     if (chosen.checkpoint) {
       chosen.checkpoint(region<G>(whole, search.current()),
-                        arguments<const T>(detail::typed<T>(recorded.gather(search.current().inputs))));
+                        arguments<const T>(detail::typed<T>(inputs_for(search.current()))));
     }
   } while (search.improve(chosen.max_granularity.value_or(SIZE_MAX)));
   const bool reproduces = fails(search.current());

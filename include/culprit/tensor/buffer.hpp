@@ -66,6 +66,11 @@ template <>
 struct tensor_traits<buffer> {
   static tensor_view view(const buffer& t) { return {t.data(), t.type(), t.shape(), {}, device::cpu}; }
   static buffer clone(const buffer& t) { return buffer(view(t)); }
+  static buffer make(const tensor_view& v, const std::shared_ptr<void>& owner) {
+    const bool is_aligned = reinterpret_cast<std::uintptr_t>(v.data) % size_of(v.type) == 0;
+    if (!is_aligned || detail::strides_of(v) != row_major_strides(v.shape)) return buffer(v);
+    return {v.type, v.shape, std::shared_ptr<void>(owner, const_cast<void*>(v.data))};
+  }
 };
 
 }  // namespace culprit

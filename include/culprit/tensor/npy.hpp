@@ -7,6 +7,7 @@
 #include <culprit/tensor/buffer.hpp>
 #include <culprit/tensor/file.hpp>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -91,6 +92,13 @@ inline dtype npy_dtype(std::string_view descr) {
   throw bad_input("its dtype is " + quote(descr) + "; expected bool, an integer, a float or a complex type");
 }
 
+inline std::optional<std::string_view> npy_code(dtype type) {
+  for (const auto& [name, known] : npy_types) {
+    if (known == type) return name;
+  }
+  return std::nullopt;
+}
+
 inline void swap_bytes(buffer& values) {
   const std::size_t width = size_of(values.type()) / (is_complex(values.type()) ? 2 : 1);
   for (std::size_t at = 0; at < values.size_bytes(); at += width) {
@@ -140,12 +148,10 @@ inline buffer load_npy(const std::filesystem::path& file) {
 template <tensor T>
 std::string to_npy(const T& source) {
   const buffer dense(view_of(source));
-  const auto* entry = std::find_if(detail::npy_types.begin(), detail::npy_types.end(),
-                                   [&](const auto& known) { return known.second == dense.type(); });
-  if (entry == detail::npy_types.end())
-    throw bad_input("a .npy file cannot hold " + std::string(to_string(dense.type())));
+  const auto code = detail::npy_code(dense.type());
+  if (!code) throw bad_input("a .npy file cannot hold " + std::string(to_string(dense.type())));
   std::string header = "{'descr': '";
-  header.append(std::endian::native == std::endian::little ? "<" : ">").append(entry->first);
+  header.append(std::endian::native == std::endian::little ? "<" : ">").append(*code);
   header += "', 'fortran_order': False, 'shape': (";
   for (const std::int64_t extent : dense.shape()) header.append(std::to_string(extent)).append(",");
   header += ")}";

@@ -26,6 +26,29 @@ template <class T>
 concept map_value = list_value<T> && requires { typename T::mapped_type; };
 
 template <class T>
+concept packed_value = requires(const T& t) { tensor_traits<T>::unpack(t); };
+template <packed_value T>
+using parts_of = std::remove_cvref_t<decltype(tensor_traits<T>::unpack(std::declval<const T&>()))>;
+
+/// Calls `visit(view)` for each tensor in a value.
+template <class T>
+void for_each_view([[maybe_unused]] const T& value, [[maybe_unused]] const auto& visit) {
+  if constexpr (tensor<T>) {
+    visit(view_of(value));
+  } else if constexpr (packed_value<T>) {
+    for_each_view(tensor_traits<T>::unpack(value), visit);
+  } else if constexpr (variant_value<T>) {
+    std::visit([&](const auto& held) { detail::for_each_view(held, visit); }, value);
+  } else if constexpr (optional_value<T>) {
+    if (value) for_each_view(*value, visit);
+  } else if constexpr (tuple_value<T>) {
+    std::apply([&](const auto&... items) { (detail::for_each_view(items, visit), ...); }, value);
+  } else if constexpr (list_value<T>) {
+    for (const std::ranges::range_value_t<T>& item : value) for_each_view(item, visit);
+  }
+}
+
+template <class T>
 concept has_clone = requires(const T& t) {
   { tensor_traits<T>::clone(t) } -> std::convertible_to<T>;
 };

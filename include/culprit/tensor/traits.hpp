@@ -13,6 +13,13 @@ namespace culprit {
 ///   view(t)    a tensor_view of it
 ///   clone(t)   a copy that shares no memory; needed if the type is move-only or its copies share
 ///   borrows    true for a type that never owns its memory: it can be compared, but not cloned
+///   storage(t)   the bytes of the whole allocation that it lies in, so that a saved view keeps its offset
+///   make(view, owner)    a tensor with the view's contents, for loading; `owner` keeps them alive
+///
+/// A value that is no tensor, but may hold some, has these in place of `view` and `make`:
+///
+///   unpack(t)     a variant, optional, tuple, list or map of what it holds
+///   pack(parts)   the reverse
 template <class T>
 struct tensor_traits {};
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstring>
 #include <culprit/error.hpp>
 #include <culprit/tensor/dims.hpp>
 #include <culprit/tensor/dtype.hpp>
+#include <span>
 #include <utility>
 
 namespace culprit {
@@ -66,6 +68,16 @@ inline void check_host_view(const tensor_view& view) {
 
 inline const std::byte* element_at(const tensor_view& view, std::int64_t offset) {
   return static_cast<const std::byte*>(view.data) + offset * static_cast<std::int64_t>(size_of(view.type));
+}
+
+/// From the lowest byte of a tensor's elements to the highest.
+inline std::span<const std::byte> byte_range(const tensor_view& view) {
+  if (element_count(view.shape) == 0) return {};
+  const dims strides = strides_of(view);
+  std::int64_t low = 0, high = 0;
+  for (std::size_t axis = 0; axis < strides.size(); ++axis)
+    (strides[axis] < 0 ? low : high) += (view.shape[axis] - 1) * strides[axis];
+  return {element_at(view, low), element_at(view, high + 1)};
 }
 
 }  // namespace detail

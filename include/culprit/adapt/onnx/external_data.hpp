@@ -87,11 +87,6 @@ struct external_span {
   }
 };
 
-inline bool is_within(const std::filesystem::path& file, const std::filesystem::path& folder) {
-  const std::filesystem::path relative = file.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
 /// Checks every external tensor, and gives the folder that their locations are then relative to.
 /// A model hub's cache links both the model and its data into one other folder, which counts too.
 inline std::filesystem::path resolve_external(::onnx::ModelProto& proto, const std::filesystem::path& model_file) {
@@ -173,7 +168,7 @@ inline void save_model(::onnx::ModelProto proto, const std::filesystem::path& da
     stream.close();
     if (stream.fail()) {
       std::filesystem::remove(draft);
-      throw error("cannot write " + detail::quote(side.string()));
+      throw harness_error("cannot write " + detail::quote(side.string()));
     }
     std::filesystem::rename(draft, side);
     for (auto& function : *proto.mutable_functions()) {

@@ -43,6 +43,9 @@ inline bool is_random(std::string_view op) {
   return op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial";
 }
 
+/// The doc string of an input of a saved region, if a runtime could have folded it in the whole model.
+inline constexpr std::string_view foldable_mark = "culprit.foldable";
+
 inline bool is_standard(const ::onnx::NodeProto& node) { return node.domain().empty() || node.domain() == "ai.onnx"; }
 
 }  // namespace culprit::detail
@@ -82,7 +85,9 @@ class model {
                        : "it is truncated, or not ONNX; expected a whole ONNX model");
     }
     std::filesystem::path folder = detail::resolve_external(proto, file);
-    return model(std::move(proto), std::move(folder));
+    model out(std::move(proto), std::move(folder));
+    out.parts_->file = std::filesystem::absolute(file);
+    return out;
   }
 
   /// Throws bad_input for a cycle or a dangling input.
@@ -91,6 +96,8 @@ class model {
   [[nodiscard]] const ::onnx::ModelProto& proto() const { return parts_->proto; }
   /// The model without its graph: versions, producer, metadata and local functions.
   [[nodiscard]] const ::onnx::ModelProto& header() const { return parts_->header; }
+  /// Empty for a model that was not loaded.
+  [[nodiscard]] const std::filesystem::path& file() const { return parts_->file; }
   [[nodiscard]] const std::filesystem::path& data_folder() const { return parts_->data_folder; }
   [[nodiscard]] const std::vector<entry>& entries() const { return parts_->entries; }
   /// The inputs that have no initializer, in order.
@@ -108,7 +115,7 @@ class model {
  private:
   struct parts {
     ::onnx::ModelProto proto, header;
-    std::filesystem::path data_folder;
+    std::filesystem::path file, data_folder;
     std::vector<entry> entries;
     std::vector<const ::onnx::ValueInfoProto*> inputs;
     std::unordered_map<std::string, const ::onnx::ValueInfoProto*> declared;
@@ -162,7 +169,9 @@ class model {
       const bool reads_shape = index.op(n) == "Shape" || index.op(n) == "Size";
       const bool reads_foldable =
           std::ranges::all_of(e.inputs, [&](const std::string& name) { return is_foldable(name); });
-      if (e.kind == node_kind::input || detail::is_random(index.op(n)) || !(reads_shape || reads_foldable)) continue;
+      if ((e.kind == node_kind::input && declaration(e.outputs.front())->doc_string() != detail::foldable_mark) ||
+          detail::is_random(index.op(n)) || !(reads_shape || reads_foldable))
+        continue;
       parts_->foldable.insert(e.outputs.begin(), e.outputs.end());
     }
   }

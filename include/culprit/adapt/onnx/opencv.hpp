@@ -55,12 +55,9 @@ struct opencv {
 
   std::vector<value> operator()(const region<model>& r, arguments<value> inputs) const {
     cut_model piece = cut(r, inputs, input_shapes::actual);
-    std::vector<value> results(piece.outputs.size());
-    try {
-      results = ort{.optimize = false}.run(piece, r.graph().data_folder());
-    } catch (const Ort::Exception&) {
-      results.assign(piece.outputs.size(), {});  // OpenCV's own shapes will have to do
-    }
+    // Without them, OpenCV's own shapes will have to do.
+    std::vector<value> results =
+        detail::plain_results(piece, r.graph()).value_or(std::vector<value>(piece.outputs.size()));
 
     refuse_quantized_edges(r, inputs, results);
     std::vector<std::size_t> computed;
@@ -71,7 +68,7 @@ struct opencv {
       names.push_back(piece.outputs[i]);
     }
     if (piece.outputs.empty()) return results;
-    declare_outputs(piece, results);
+    detail::declare_outputs(piece, results);
     keep_inputs_in_use(piece);
     cv::dnn::Net net = import(piece, r.graph());
     if (names.empty()) return results;
@@ -105,17 +102,6 @@ struct opencv {
     if ((std::ranges::any_of(inputs, is_byte) || std::ranges::any_of(results, is_byte)) &&
         std::ranges::any_of(r.graph().entries(), quantizes)) {
       throw unsupported("OpenCV neither takes nor gives quantized values");
-    }
-  }
-
-  /// OpenCV refuses an output without a type and a shape.
-  static void declare_outputs(cut_model& piece, const std::vector<value>& like) {
-    for (auto& output : *piece.proto.mutable_graph()->mutable_output()) {
-      if (output.type().tensor_type().has_shape()) continue;
-      const value& known =
-          like[static_cast<std::size_t>(std::ranges::find(piece.outputs, output.name()) - piece.outputs.begin())];
-      output =
-          detail::describe(output.name(), std::holds_alternative<buffer>(known) ? known : buffer(dtype::float32, {}));
     }
   }
 

@@ -134,3 +134,16 @@ struct ort {
 };
 
 }  // namespace culprit::onnx
+
+namespace culprit::detail {
+
+/// For backends that need the dtypes and shapes of a region's results. Nothing if ONNX Runtime cannot run it.
+inline std::optional<std::vector<onnx::value>> plain_results(const onnx::cut_model& piece, const onnx::model& whole) {
+  try {
+    return onnx::ort{.optimize = false}.run(piece, whole.data_folder());
+  } catch (const Ort::Exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace culprit::detail

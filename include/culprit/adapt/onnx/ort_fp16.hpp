@@ -14,8 +14,13 @@ class ort_fp16 {
   static constexpr bool preserves_inputs = true;
 
   std::vector<value> operator()(const region<model>& r, arguments<value> inputs) {
+    return ort{.optimize = false}.run(rounded(r, inputs), r.graph().data_folder());
+  }
+
+  /// The model that it runs.
+  cut_model rounded(const region<model>& r, arguments<const value> inputs) {
     cut_model piece = cut(r, inputs);
-    if (piece.outputs.empty()) return {};
+    if (piece.outputs.empty()) return piece;
     learn_types(r, piece);
     const auto is_wide = [&](const std::string& name) {
       const auto type = detail::type_of(types_, name);
@@ -27,7 +32,7 @@ class ort_fp16 {
                         detail::add_cast(graph, detail::half_name(name), name,
                                          detail::type_of(types_, name).value_or(dtype::float32));
                       });
-    return ort{.optimize = false}.run(piece, r.graph().data_folder());
+    return piece;
   }
 
  private:

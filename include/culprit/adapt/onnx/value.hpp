@@ -7,6 +7,7 @@
 #include <culprit/tensor/convert.hpp>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <variant>
 #include <vector>
 
@@ -27,6 +28,16 @@ using sequence = std::vector<buffer>;
 using value = std::variant<std::monostate, buffer, sequence, raw_tensor>;
 
 }  // namespace culprit::onnx
+
+template <>
+struct culprit::tensor_traits<culprit::onnx::raw_tensor> {
+  using parts = std::tuple<int, std::vector<std::int64_t>, std::vector<std::string>>;
+
+  static parts unpack(const onnx::raw_tensor& t) { return {t.element_type, {t.shape.begin(), t.shape.end()}, t.items}; }
+  static onnx::raw_tensor pack(const parts& p) {
+    return {std::get<0>(p), {std::get<1>(p).begin(), std::get<1>(p).end()}, std::get<2>(p)};
+  }
+};
 
 namespace culprit::detail {
 
@@ -69,6 +80,16 @@ inline ::onnx::TensorProto to_proto(const std::string& name, const buffer& t) {
   out.set_data_type(onnx_code(t.type()));
   for (const std::int64_t extent : t.shape()) out.add_dims(extent);
   out.set_raw_data(t.data(), t.size_bytes());
+  return out;
+}
+
+inline ::onnx::TensorProto to_proto(const std::string& name, const onnx::raw_tensor& t) {
+  ::onnx::TensorProto out;
+  out.set_name(name);
+  out.set_data_type(t.element_type);
+  for (const std::int64_t extent : t.shape) out.add_dims(extent);
+  for (const std::string& item : t.items)
+    t.element_type == ::onnx::TensorProto::STRING ? out.add_string_data(item) : out.set_raw_data(item);
   return out;
 }
 

@@ -107,8 +107,11 @@ class casebook {
     const value_map held = tracer::differing(seen);
     std::vector<finding> members;
     for (const node_id n : whole.nodes) {
-      const auto added = tracing_.added_error(cut(graph, {n}, observable(graph, {&n, 1})), held);
-      if (!added || added->passed || !w.noise().is_exceeded_by_one(*added)) continue;
+      const region_ids alone = cut(graph, {n}, observable(graph, {&n, 1}));
+      const auto added = tracing_.added_error(alone, held);
+      // A member that reads what another overwrote means something else alone.
+      if (!added || added->passed || !w.noise().is_exceeded_by_one(*added) || !reference_repeats_itself(alone))
+        continue;
       members.push_back(whole);
       members.back().nodes = {n};
     }

@@ -2,8 +2,7 @@
 
 #include <culprit/probe/healing.hpp>
 #include <culprit/search/adaptive/witness.hpp>
-#include <range/v3/algorithm/stable_sort.hpp>
-#include <range/v3/view/reverse.hpp>
+#include <ranges>
 #include <vector>
 
 namespace culprit::detail {
@@ -77,7 +76,7 @@ class drift_analysis {
       owed[unit_of(exposed[i])] += weight;
       total += weight;
     }
-    for (const unit u : trace_.scope | ranges::views::reverse) {
+    for (const unit u : trace_.scope | std::views::reverse) {
       if (owed[u] == 0) continue;
       const auto causes = inherited(u);
       double sum = energy(added_[u]);
@@ -106,7 +105,8 @@ class drift_analysis {
 
   [[nodiscard]] unit_list ranked() const {
     unit_list out(trace_.scope.rbegin(), trace_.scope.rend());
-    ranges::stable_sort(out, std::greater<>(), [&](unit u) { return std::pair(share_[u], added_[u]); });
+    sort_by(out, [&](unit u) { return -added_[u]; });
+    sort_by(out, [&](unit u) { return -share_[u]; });
     return out;
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/probe/workbench.hpp>
 #include <culprit/search/adaptive/casebook.hpp>
 #include <culprit/search/adaptive/drift.hpp>
 #include <culprit/search/adaptive/hidden.hpp>
@@ -12,8 +13,8 @@ namespace culprit::detail {
 class investigation {
  public:
   investigation(prober& p, findings& out, double rounding, std::size_t flaky_passes)
-      : lab_(prober_access::lab(p)),
-        healing_(prober_access::healing(p)),
+      : lab_(workbench::of(p).lab),
+        healing_(workbench::of(p).healing),
         out_(out),
         tracing_(lab_),
         noise_{rounding},
@@ -91,9 +92,16 @@ class investigation {
     const witness w = mismatches_.following(failure);
     unit_list suspects = lab_.units().touched_by(failure.region->ops);
     std::erase_if(suspects, [&](unit u) { return !book_.is_open(u); });
-    const auto narrowed = narrow_error(w, suspects, failure.message);
+    lab_.enter("bisecting");
+    const auto narrowed = narrow_error(w, suspects, failure_text(failure));
     if (!narrowed) return;
     const failing_set group = prove(w, *narrowed, origin::other);
+    // A message that lists all the bad ops of a region gets shorter when one is dropped.
+    for (const unit u : group.units.size() > 1 ? group.units : unit_list()) {
+      const observation& rest = w.probe(without(group.units, u)).seen;
+      if (rest.result.failed() && !rest.ran() && is_abridged(rest.result.signature, group.result().signature))
+        return explain(rest.result);
+    }
     if (is_caused_by_the_cut(w, group)) {
       book_.note_other(group.result());
       book_.heal_without_blame(group.units);
@@ -112,11 +120,7 @@ class investigation {
       lab_.insist(*whole.region, flaky_passes_ + 1);
       if (!lab_.intermittent) return true;
     }
-    const std::vector<bool> upstream = lab_.units().upstream(group.units);
-    unit_list uncut;
-    for (unit u = 0; u < upstream.size(); ++u) {
-      if (upstream[u]) uncut.push_back(u);
-    }
+    const unit_list uncut = flagged(lab_.units().upstream(group.units));
     const observation& seen = w.probe(uncut).seen;
     return seen.ran() && !w.test(uncut, flaky_passes_);
   }
@@ -156,15 +160,24 @@ class investigation {
   }
 
   void explain_by_trace() {
+    lab_.enter("tracing");
+    lab_.narrow_to(lab_.units().ops(book_.open()).size());
     const trace& t = trace_.emplace(tracing_.run(book_.open()));
     if (!t.seen.ran()) book_.note_other(t.seen.result);
     noise_.level = std::max(noise_.level, t.noise_level());
     const std::size_t before = book_.healed_count();
     deferred_ = unconfirmed_ = false;
-    std::vector<trace::entry> right_alone;
-    for (const trace::entry& e : t.entries) {
-      if (e.added.passed || !noise_.is_exceeded_by_one(e.added) || !book_.is_open(e.where)) continue;
-      if (!tracing_.is_harmful(t, e.where)) {
+    std::vector<trace::entry> wrong = t.entries, right_alone;
+    std::erase_if(wrong, [&](const trace::entry& e) { return e.added.passed || !noise_.is_exceeded_by_one(e.added); });
+    lab_.enter("confirming");
+    for (std::size_t at = 0; at < wrong.size(); ++at) {
+      const trace::entry& e = wrong[at];
+      if (!book_.is_open(e.where)) continue;
+      lab_.narrow_to(wrong.size() - at);
+      const bool is_harmful = tracing_.is_harmful(t, e.where);
+      if (is_harmful)
+        mismatches_.look_ahead(wrong.size() - at, [&](std::size_t i) { return unit_list{wrong[at + i].where}; });
+      if (!is_harmful) {
         book_.excuse(e.where, e.added.error);
       } else if (!blame_alone(e.where, 1)) {
         right_alone.push_back(e);
@@ -202,7 +215,7 @@ class investigation {
     std::vector<trace::entry> quiet = trace_->entries;
     std::erase_if(quiet,
                   [&](const trace::entry& e) { return !e.added.passed || !noise_.is_exceeded_by_many(e.added); });
-    ranges::stable_sort(quiet, std::greater<>(), [](const trace::entry& e) { return e.added.error; });
+    sort_by(quiet, [](const trace::entry& e) { return -e.added.error; });
     quiet.resize(std::min<std::size_t>(quiet.size(), 8));
     for (const trace::entry& e : quiet) {
       if (!tracing_.is_harmful(*trace_, e.where)) continue;
@@ -217,6 +230,7 @@ class investigation {
 
   /// True if it cleared a group as harmless, so that another look may find the real one.
   bool explain_hidden() {
+    lab_.enter("looking for a fusion");
     const unit_list suspects = book_.suspects();
     const auto narrowed = suspects.empty() ? std::nullopt : narrow_hidden(mismatches_, tracing_, suspects);
     if (!narrowed) return false;

@@ -3,7 +3,7 @@
 #include <culprit/search/adaptive/witness.hpp>
 #include <optional>
 #include <range/v3/algorithm/stable_partition.hpp>
-#include <range/v3/view/reverse.hpp>
+#include <ranges>
 
 // From a large failing set to a small one. Each function ends on a set that it has seen fail.
 namespace culprit::detail {
@@ -12,10 +12,10 @@ namespace culprit::detail {
 inline unit_list walk_back(const unit_graph& graph, const unit_list& units, unit last, bool others) {
   const std::vector<bool> needed = graph.upstream({&last, 1});
   unit_list out;
-  for (const unit u : units | ranges::views::reverse) {
+  for (const unit u : units | std::views::reverse) {
     if (u != last && needed[u]) out.push_back(u);
   }
-  for (const unit u : units | ranges::views::reverse) {
+  for (const unit u : units | std::views::reverse) {
     if (others && !needed[u]) out.push_back(u);
   }
   return out;
@@ -76,6 +76,20 @@ inline std::optional<failing_set> shortest_prefix(const witness& w, std::span<co
   return prefix(length);
 }
 
+/// The first `count` halves that a bisection may ask about, level by level.
+inline std::vector<unit_list> first_halves(std::span<const unit> suspects, std::size_t count) {
+  std::vector<unit_list> out;
+  std::vector<std::span<const unit>> ranges{suspects};
+  for (std::size_t i = 0; i < ranges.size() && out.size() < count; ++i) {
+    const std::span<const unit> whole = ranges[i];
+    if (whole.size() < 2) continue;
+    const std::span<const unit> half = whole.first(whole.size() / 2);
+    out.emplace_back(half.begin(), half.end());
+    ranges.insert(ranges.end(), {half, whole.subspan(half.size())});
+  }
+  return out;
+}
+
 /// For an error, a crash or a hang, where a probe tells one bit.
 inline std::optional<failing_set> narrow_error(const witness& w, unit_list suspects, const std::string& message) {
   laboratory& lab = w.lab();
@@ -91,6 +105,9 @@ inline std::optional<failing_set> narrow_error(const witness& w, unit_list suspe
   // Bet on one node: when a half passes, the other half is not tried.
   unit_list failing = suspects;
   while (suspects.size() > 1) {
+    const std::vector<unit_list> next = first_halves(suspects, lab.bound().settings.jobs);
+    w.look_ahead(next.size(), [&](std::size_t i) { return next[i]; });
+    lab.narrow_to(suspects.size());
     const auto middle = suspects.begin() + static_cast<std::ptrdiff_t>(suspects.size() / 2);
     unit_list half(suspects.begin(), middle);
     if (w.test(half)) {

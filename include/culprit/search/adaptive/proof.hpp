@@ -12,8 +12,10 @@ enum class origin : std::uint8_t { trace, hidden, other };
 /// Drops each unit without which the rest still fails.
 inline bool drop_needless(const witness& w, failing_set& group, std::size_t passes) {
   bool dropped = false;
-  for (const unit u : unit_list(group.units)) {
-    auto rest = w.test(without(group.units, u), passes);
+  const unit_list members = group.units;
+  for (std::size_t at = 0; at < members.size(); ++at) {
+    w.look_ahead(members.size() - at, [&](std::size_t i) { return without(group.units, members[at + i]); });
+    auto rest = w.test(without(group.units, members[at]), passes);
     if (!rest) continue;
     group = std::move(*rest);
     dropped = true;
@@ -53,6 +55,7 @@ inline std::size_t rule_out_luck(const witness& w, const failing_set& group, ori
 
 /// Shrinks a failing set until no unit can be dropped.
 inline failing_set minimize(const witness& w, failing_set group, origin from) {
+  w.lab().enter("proving");
   if (group.units.size() > 4) w.doubt(group);
   while (group.units.size() > 1) {
     if (!drop_needless(w, group, 1) && !drop_needless(w, group, rule_out_luck(w, group, from))) break;

@@ -52,9 +52,13 @@ class witness {
 
   /// Exposes only the sinks, so that whatever was fused in the graph can be fused here.
   const record& probe(const unit_list& units, std::size_t passes = 1) const {
-    std::vector<node_id> ops = lab_.units().ops(units);
-    std::vector<value_id> exposed = sinks(lab_.graph(), ops);
+    auto [ops, exposed] = key_of(units);
     return lab_.probe(std::move(ops), std::move(exposed), std::max(passes, passes_needed()));
+  }
+
+  /// As laboratory::look_ahead; `upcoming(i)` gives units.
+  void look_ahead(std::size_t count, const auto& upcoming) const {
+    lab_.look_ahead(count, [&](std::size_t i) { return key_of(upcoming(i)); });
   }
 
   std::optional<failing_set> test(const unit_list& units, std::size_t passes = 1) const {
@@ -62,6 +66,7 @@ class witness {
     const record& known = probe(units, passes);
     if (lab_.intermittent && !patient_) throw misled{};
     if (!shows(known.seen)) return std::nullopt;
+    lab_.narrow_to(known.seen.result.region->ops.size());
     return failing_set{units, &known};
   }
 
@@ -83,6 +88,12 @@ class witness {
   }
 
  private:
+  [[nodiscard]] region_key key_of(const unit_list& units) const {
+    std::vector<node_id> ops = lab_.units().ops(units);
+    std::vector<value_id> exposed = sinks(lab_.graph(), ops);
+    return {std::move(ops), std::move(exposed)};
+  }
+
   laboratory& lab_;
   const noise_floor& noise_;
   std::size_t flaky_passes_;

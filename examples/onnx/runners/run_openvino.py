@@ -1,0 +1,41 @@
+#!/usr/bin/env python3
+"""OpenVINO as a backend: --candidate 'cmd:python3 run_openvino.py [--device GPU] [--precision bf16]'."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+# Importing openvino would otherwise load its model converter, which reports usage over the network.
+sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+import openvino  # noqa: E402
+
+NOT_SUPPORTED = 77
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="CPU")
+    parser.add_argument("--precision", default="f32", help="OpenVINO's own default is bf16 or f16 on many machines")
+    for name in ("model", "inputs", "outputs"):
+        parser.add_argument(name, type=Path)
+    args = parser.parse_args()
+
+    core = openvino.Core()
+    try:
+        model = core.read_model(args.model)
+    except Exception as problem:
+        if "No conversion rule found" not in str(problem):
+            raise
+        print(problem, file=sys.stderr)
+        return NOT_SUPPORTED
+    compiled = core.compile_model(model, args.device, {"INFERENCE_PRECISION_HINT": args.precision})
+    results = compiled([np.load(args.inputs / f"{i}.npy") for i in range(len(compiled.inputs))])
+    for i, output in enumerate(compiled.outputs):
+        np.save(args.outputs / f"{i}.npy", results[output])
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

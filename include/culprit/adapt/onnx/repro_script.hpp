@@ -1,0 +1,147 @@
+#pragma once
+
+#include <string_view>
+
+namespace culprit::detail {
+
+/// The repro.py of every ONNX reproducer. It reads all that varies from bundle.json.
+inline constexpr std::string_view repro_script = R"python(#!/usr/bin/env python3
+"""Runs model.onnx, and compares its outputs with those in test_data_set_0.
+
+    python repro.py                  on the runtime that failed
+    python repro.py BACKEND          on ort, ort-plain, ort-fp16 or opencv
+    python repro.py PROGRAM ARG...   on a runner, which is given MODEL.onnx INPUT_DIR OUTPUT_DIR
+
+The exit status is 0 if they agree, and otherwise not. It needs only NumPy and that runtime.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+HERE = Path(__file__).resolve().parent
+DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4", 13: "u8"}
+STRING = 8
+
+
+def read_tensor(file: Path) -> tuple[str, Any]:
+    """The name and array of a TensorProto, or None for a type that NumPy lacks."""
+    data, at = file.read_bytes(), 0
+    fields: dict[int, list[Any]] = {}
+
+    def varint() -> int:
+        nonlocal at
+        value = shift = 0
+        while True:
+            byte, at = data[at], at + 1
+            value, shift = value | (byte & 127) << shift, shift + 7
+            if byte < 128:
+                return value
+
+    while at < len(data):
+        tag, number = varint(), varint()
+        is_bytes = tag & 7 == 2
+        fields.setdefault(tag >> 3, []).append(data[at : at + number] if is_bytes else number)
+        at += number if is_bytes else 0
+    if 8 not in fields:
+        return "", None
+    name, kind, shape = fields[8][0].decode(), fields[2][0], fields.get(1, [])
+    if kind == STRING:
+        return name, np.array([item.decode() for item in fields.get(6, [])], object).reshape(shape)
+    return name, np.frombuffer(fields[9][0], DTYPES[kind]).reshape(shape) if kind in DTYPES else None
+
+
+def read_all(stem: str) -> list[tuple[str, Any]]:
+    folder = HERE / "test_data_set_0"
+    return [read_tensor(folder / f"{stem}_{i}.pb") for i in range(len(list(folder.glob(f"{stem}_*.pb"))))]
+
+
+def run_ort(backend: str, inputs: list[tuple[str, Any]]) -> list[Any]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    if backend != "ort":
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    model = HERE / ("model_fp16.onnx" if backend == "ort-fp16" else "model.onnx")
+    session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
+    return list(session.run(None, {i.name: array for i, (_, array) in zip(session.get_inputs(), inputs, strict=True)}))
+
+
+def run_opencv(inputs: list[tuple[str, Any]], expected: list[tuple[str, Any]]) -> list[Any]:
+    import cv2
+
+    net = cv2.dnn.readNetFromONNX(str(HERE / "model.onnx"))
+    for name, array in inputs:
+        net.setInput(cv2.Mat(np.atleast_1d(array).astype(np.float32), wrap_channels=False), name)
+    outputs = net.forward([name for name, _ in expected])
+    # OpenCV has no rank below 2.
+    return [
+        a.reshape(e.shape) if a.squeeze().shape == e.squeeze().shape else a
+        for a, (_, e) in zip(outputs, expected, strict=True)
+    ]
+
+
+def run_program(words: list[str], inputs: list[tuple[str, Any]], count: int) -> list[Any]:
+    with tempfile.TemporaryDirectory() as given, tempfile.TemporaryDirectory() as taken:
+        for i, (_, array) in enumerate(inputs):
+            np.save(Path(given, f"{i}.npy"), array)
+        subprocess.run([*words, str(HERE / "model.onnx"), given, taken], check=True)
+        return [np.load(Path(taken, f"{i}.npy")) for i in range(count)]
+
+
+def agree(expected: Any, actual: Any, rule: dict[str, Any]) -> bool:
+    if expected.shape != actual.shape or expected.dtype.kind != "f":
+        return np.array_equal(expected, actual)
+    e, a = expected.astype(np.float64), actual.astype(np.float64)
+    finite = np.isfinite(e) & np.isfinite(a)
+    if not np.array_equal(e[~finite], a[~finite], equal_nan=True):
+        return False
+    e, a, name = e[finite], a[finite], rule["name"]
+    if np.array_equal(e, a):
+        return True
+    if name == "nmse":
+        return bool(np.sum((a - e) ** 2) <= rule["max"] * np.sum(e**2))
+    if name == "cosine":
+        return bool(e @ a >= rule["min"] * np.linalg.norm(e) * np.linalg.norm(a) > 0)
+    if name == "ulp":
+        return bool(np.all(abs(a - e) <= rule["max"] * np.spacing(abs(expected[finite])).astype(np.float64)))
+    if name == "scaled":
+        rtol = rule.get("rtol", {2: 0.03, 4: 1e-3, 8: 1e-6}[expected.itemsize])
+        ordinary = e[(e != 0) & (abs(e) < 1e4)]
+        typical = np.sqrt(np.mean((ordinary if ordinary.size else e) ** 2))
+        return bool(np.allclose(a, e, rtol, rtol * (typical + 1e-3)))
+    return bool(np.allclose(a, e, rule.get("rtol", rule.get("tol", 0)), rule.get("atol", rule.get("tol", 0))))
+
+
+def main() -> int:
+    bundle = json.loads((HERE / "bundle.json").read_bytes())
+    words = sys.argv[1:] or [bundle["candidate"]]
+    inputs, expected = read_all("input"), read_all("output")
+    for _ in range(bundle["attempts"]):
+        if words in (["ort"], ["ort-plain"], ["ort-fp16"]):
+            outputs = run_ort(words[0], inputs)
+        elif words == ["opencv"]:
+            outputs = run_opencv(inputs, expected)
+        elif sys.argv[1:]:
+            outputs = run_program(words, inputs, len(expected))
+        else:
+            print(f"This was made with {words[0]!r}. To run a program, pass it as arguments.", file=sys.stderr)
+            return 2
+        for (name, e), a in zip(expected, outputs, strict=True):
+            if e is not None and not agree(e, np.asarray(a), bundle["rule"]):
+                print(f"{name!r} differs\nexpected {e.shape}:\n{e}\nactual {np.shape(a)}:\n{a}")
+                return 1
+    print("the outputs agree")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
+)python";
+
+}  // namespace culprit::detail

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <culprit/adapt/onnx/ort_fp16.hpp>
+#include <culprit/adapt/onnx/repro_script.hpp>
+#include <culprit/adapt/onnx/test_data.hpp>
+#include <culprit/repro/reproducers.hpp>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace culprit::onnx {
+
+/// A reproducer in the layout that ONNX's own tests have: model.onnx and test_data_set_0.
+struct test_case {
+  bundle_label label;
+  model graph;
+  std::vector<value> inputs, expected;
+
+  /// Throws bad_input for one that is cut short, altered or newer.
+  static test_case load(const std::filesystem::path& folder) {
+    bundle_label label = detail::read_label(folder);
+    if (label.framework != "onnx test case")
+      throw bad_input(detail::quote(folder.string()) + " is a bundle of " + detail::quote(label.framework) +
+                      "; expected an ONNX test case");
+    test_case out{std::move(label), model::load(folder / "model.onnx"), {}, {}};
+    for (const auto* input : out.graph.inputs())
+      out.inputs.push_back(detail::read_test_data(data_file(folder, "input", out.inputs.size()), *input));
+    for (const auto& output : out.graph.proto().graph().output())
+      out.expected.push_back(detail::read_test_data(data_file(folder, "output", out.expected.size()), output));
+    return out;
+  }
+
+  static std::filesystem::path data_file(const std::filesystem::path& folder, const std::string& stem,
+                                         std::size_t number) {
+    return folder / "test_data_set_0" / (stem + '_' + std::to_string(number) + ".pb");
+  }
+};
+
+}  // namespace culprit::onnx
+
+namespace culprit::detail {
+
+/// A fence that the text cannot close.
+inline std::string code_block(const std::string& text) {
+  std::string fence = "```";
+  while (text.find(fence) != std::string::npos) fence += '`';
+  return fence + '\n' + text + (text.ends_with('\n') ? "" : "\n") + fence + "\n\n";
+}
+
+inline std::string bug_report(const bundle_label& label, const std::string& listing, const finding* found) {
+  const auto lines = [](const text_map& facts) {
+    std::string out;
+    for (const auto& [key, value] : facts)
+      out += key == "cpu features" ? "" : printable(key) + ": " + printable(value) + '\n';
+    return out;
+  };
+  const bool is_command = label.candidate.starts_with("cmd:");
+  std::string out = std::string("## ") +
+                    (label.failure == status::mismatch  ? "Wrong result"
+                     : label.failure == status::timeout ? "Hang"
+                     : label.failure == status::crash   ? "Crash"
+                                                        : "Error") +
+                    " on a small ONNX model\n\n";
+  out += "The attached `model.onnx` runs on the reference, and fails on the candidate:\n\n";
+  out += code_block(lines({{"candidate", label.candidate}, {"reference", label.reference}}) + '\n' + listing);
+  out += "### What happens\n\n" + code_block(printable(label.message) + '\n' + log_text(label.log));
+  if (found != nullptr && found->cure && !found->cure->empty()) {
+    std::string names;
+    for (const std::string& pass : *found->cure) names += printable(pass) + '\n';
+    out += "It passes with this turned off:\n\n" + code_block(names);
+  }
+  if (label.attempts > 1) out += "It fails in only some of the runs.\n\n";
+  if (label.reproduces == false)
+    out += "**It failed in the search, but passed when these files were run in a fresh process.**\n\n";
+  out += "### To reproduce\n\nThe inputs and the reference's outputs are in `test_data_set_0/`.\n\n";
+  out += code_block(is_command ? "python repro.py PROGRAM ARG..." : "python repro.py");
+  return out + "### Environment\n\n" +
+         code_block(lines(label.versions) + lines(label.machine) + lines(label.environment));
+}
+
+}  // namespace culprit::detail
+
+namespace culprit::onnx {
+
+/// Writes a region as a test case, with a repro.py, to a new or empty folder.
+inline void save_test_case(const std::filesystem::path& folder, const region<model>& r, arguments<const value> inputs,
+                           const std::vector<value>& expected, bundle_label label) {
+  cut_model piece = cut(r, inputs, input_shapes::actual);
+  detail::declare_outputs(piece, expected);
+  const std::vector<::onnx::ValueInfoProto> outputs(piece.proto.graph().output().begin(),
+                                                    piece.proto.graph().output().end());
+  label.framework = "onnx test case";
+  label.outputs = outputs.size();
+  label.versions["onnxruntime"] = Ort::GetVersionString();
+  detail::fill_new_folder(folder, [&] {
+    detail::make_folder(folder / "test_data_set_0");
+    for (std::size_t i = 0; i < piece.feeds.size(); ++i)
+      detail::write_test_data(test_case::data_file(folder, "input", i), piece.feeds[i].first, piece.feeds[i].second);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const auto at =
+          static_cast<std::size_t>(std::ranges::find(piece.outputs, outputs[i].name()) - piece.outputs.begin());
+      detail::write_test_data(test_case::data_file(folder, "output", i), outputs[i].name(), expected[at]);
+    }
+    save_model(std::move(piece.proto), r.graph().data_folder(), folder / "model.onnx");
+    if (label.candidate == "ort-fp16")
+      save_model(ort_fp16().rounded(r, inputs).proto, r.graph().data_folder(), folder / "model_fp16.onnx");
+    detail::write_file(folder / "repro.py", detail::repro_script);
+    detail::write_label(folder, label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
+  });
+}
+
+/// As `save_reproducers`, but each is a test case with a report.md to paste into a bug report.
+/// `run_afresh(test case)` must run it in a fresh process.
+inline std::vector<reproducer> save_test_cases(const std::filesystem::path& folder, const model& m,
+                                               const std::vector<value>& inputs, const report& r,
+                                               const any_backend<model, value>& reference, const bundle_label& common,
+                                               const std::function<outcome(const test_case&)>& run_afresh) {
+  const indexed_graph<model> whole(m);
+  return detail::for_each_reproducer(
+      folder, r, [&](const std::filesystem::path& into, const outcome& evidence, std::size_t attempts) {
+        const region<model> part(whole, *evidence.region);
+        const std::vector<value> entering = inputs_of(part, inputs, reference);
+        const auto addresses = detail::addresses(entering);
+        const arguments<const value> lent(addresses);
+        bundle_label label = common;
+        label.attempts = attempts;
+        detail::set_failure(label, whole.index(), evidence);
+        save_test_case(into, part, lent, reference.run(part, lent), label);
+
+        test_case saved = test_case::load(into);
+        const outcome result = run_afresh(saved);
+        if (result.failed()) detail::set_failure(saved.label, indexed_graph(saved.graph).index(), result);
+        saved.label.reproduces = result.failed();
+        detail::write_label(into, saved.label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
+        const auto found = std::ranges::find_if(r.culprits, [&](const finding& f) { return &f.evidence == &evidence; });
+        detail::write_file(into / "report.md", detail::bug_report(saved.label, detail::listing(part, lent),
+                                                                  found == r.culprits.end() ? nullptr : &*found));
+        return result.failed();
+      });
+}
+
+}  // namespace culprit::onnx

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <culprit/compare/cpu/portable.hpp>
+#include <culprit/compare/cpu/scanner.hpp>
+#include <culprit/compare/cpu_kernel.hpp>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#ifdef __x86_64__
+#include <culprit/compare/cpu/avx512.hpp>
+#endif
+
+namespace culprit {
+
+namespace detail {
+
+inline const kernel_set& kernels_up_to([[maybe_unused]] instruction_set widest) {
+#ifdef __x86_64__
+  if (widest >= instruction_set::avx512 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512vl")) {
+    return avx512::kernels;
+  }
+  // Every processor with both of these also has F16C, which clang 16 cannot ask about.
+  if (widest >= instruction_set::avx2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return avx2::kernels;
+  }
+#endif
+  return portable::kernels;
+}
+
+inline tally scan_tensors(const cpu_kernel& kernel, const tensor_view& expected, const tensor_view& actual,
+                          const bound_test& test) {
+  const tiling tiles(expected, actual);
+  const kernel_set& kernels = kernels_up_to(kernel.widest);
+  // The chunks and the order of their sum depend on the shape alone, so threads change no bit.
+  const std::int64_t count = element_count(expected.shape);
+  const std::int64_t wanted =
+      std::max(std::min<std::int64_t>(count >> 19, 32), std::min<std::int64_t>(count >> 21, 1024));
+  const std::int64_t chunks = std::clamp<std::int64_t>(wanted, 1, tiles.size());
+  const std::int64_t chunk_tiles = (tiles.size() + chunks - 1) / chunks;
+  const auto scan_chunk = [&](std::int64_t chunk) {
+    return scanner(expected, actual, tiles, test, kernels)
+        .run(chunk * chunk_tiles, std::min(tiles.size(), (chunk + 1) * chunk_tiles));
+  };
+  if (chunks == 1) return scan_chunk(0);
+
+  std::vector<tally> parts(static_cast<std::size_t>(chunks));
+  std::atomic<std::int64_t> next = 0;
+  const auto work = [&] {
+    for (std::int64_t chunk = next++; chunk < chunks; chunk = next++)
+      parts[static_cast<std::size_t>(chunk)] = scan_chunk(chunk);
+  };
+  const std::int64_t workers =
+      std::min<std::int64_t>(kernel.threads == 0 ? std::thread::hardware_concurrency() : kernel.threads, chunks / 2);
+  std::vector<std::thread> helpers;
+  for (std::int64_t i = 1; i < workers; ++i) {
+    try {
+      helpers.emplace_back(work);
+    } catch (const std::system_error&) {
+      break;  // no more threads to be had: those that run take the rest
+    }
+  }
+  work();
+  for (std::thread& helper : helpers) helper.join();
+  tally total;
+  for (const tally& part : parts) total.merge(part);
+  return total;
+}
+
+}  // namespace detail
+
+comparison cpu_kernel::operator()(const tensor_view& expected, const tensor_view& actual,
+                                  const element_test& test) const {
+  detail::check_host_view(expected);
+  detail::check_host_view(actual);
+  if (expected.shape != actual.shape) return detail::shape_mismatch(expected, actual);
+  const detail::tally total =
+      element_count(expected.shape) == 0
+          ? detail::tally{}
+          : detail::scan_tensors(*this, expected, actual, detail::bind_test(test, expected.type, actual.type));
+  return detail::conclude(total, expected, actual,
+                          [](const tensor_view& view, const void* at) { return detail::read_element(at, view.type); });
+}
+
+}  // namespace culprit

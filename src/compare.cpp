@@ -1,0 +1,1 @@
+#include <culprit/compare/cpu_kernel.ipp>

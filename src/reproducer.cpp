@@ -1,0 +1,1 @@
+#include <culprit/repro/command_line.ipp>
