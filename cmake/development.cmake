@@ -3,6 +3,7 @@ option(CULPRIT_WERROR "Treat warnings as errors" OFF)
 set(CULPRIT_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
@@ -24,7 +25,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${culprit_flags}>")
 function(culprit_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
   add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name} PRIVATE culprit_compiled ${arg_USES})
+  target_link_libraries(${name} PRIVATE culprit_compiled_core ${arg_USES})
 endfunction()
 
 # A test that is skipped, with a line that says so, on a machine without a GPU.

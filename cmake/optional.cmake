@@ -2,6 +2,7 @@
 # says so; with CULPRIT_REQUIRE_ALL it is an error.
 option(CULPRIT_REQUIRE_ALL "Fail if a backend or a test library is missing" OFF)
 option(CULPRIT_WITH_ONNX "Build culprit-onnx and its tests" ON)
+option(CULPRIT_WITH_FRAMEWORKS "Build the tests and examples for ggml and LibTorch" OFF)
 option(CULPRIT_WITH_THRUST "Build the Thrust tests and examples" ON)
 
 function(culprit_left_out what why)
@@ -11,45 +12,19 @@ function(culprit_left_out what why)
   message(STATUS "Leaving out ${what}: ${why}")
 endfunction()
 
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-find_package(nlohmann_json QUIET)
-find_package(doctest QUIET)
 find_package(rapidcheck QUIET)
-find_package(PkgConfig QUIET)
 
-if(CULPRIT_WITH_ONNX)
-  find_path(ORT_INCLUDE_DIR onnxruntime_cxx_api.h HINTS ENV ONNXRUNTIME_ROOT ${ONNXRUNTIME_ROOT}
-            PATH_SUFFIXES include include/onnxruntime include/onnxruntime/core/session onnxruntime onnxruntime/core/session)
-  find_library(ORT_LIBRARY onnxruntime HINTS ENV ONNXRUNTIME_ROOT ${ONNXRUNTIME_ROOT} PATH_SUFFIXES lib lib64)
-  find_library(ONNX_PROTO_LIBRARY onnx_proto)
-  # Debian ships OpenCV's CMake files only with all of its modules.
-  find_path(OPENCV_INCLUDE_DIR opencv2/dnn.hpp PATH_SUFFIXES opencv4)
-  find_library(OPENCV_DNN_LIBRARY opencv_dnn)
-  find_library(OPENCV_CORE_LIBRARY opencv_core)
-  find_package(Protobuf QUIET)
-  find_package(CLI11 QUIET)
-  if(PkgConfig_FOUND)
-    pkg_check_modules(libzip QUIET IMPORTED_TARGET libzip)
-  endif()
-  set(missing "")
-  foreach(need ORT_INCLUDE_DIR ORT_LIBRARY ONNX_PROTO_LIBRARY OPENCV_INCLUDE_DIR OPENCV_DNN_LIBRARY Protobuf_FOUND
-               CLI11_FOUND libzip_FOUND nlohmann_json_FOUND)
-    if(NOT ${need})
-      list(APPEND missing ${need})
+# culprit_has(RESULT WHAT ADAPTER...): whether all of them were found.
+function(culprit_has result what)
+  set(${result} TRUE PARENT_SCOPE)
+  foreach(adapter IN LISTS ARGN)
+    if(NOT TARGET culprit::${adapter})
+      culprit_left_out("${what}" "no ${culprit_${adapter}_missing}")
+      set(${result} FALSE PARENT_SCOPE)
+      return()
     endif()
   endforeach()
-  if(missing)
-    culprit_left_out(culprit-onnx "no ${missing}")
-  else()
-    add_library(culprit_onnx INTERFACE)
-    target_compile_definitions(culprit_onnx INTERFACE ONNX_ML ONNX_NAMESPACE=onnx)
-    target_include_directories(culprit_onnx SYSTEM INTERFACE ${ORT_INCLUDE_DIR} ${OPENCV_INCLUDE_DIR})
-    target_link_libraries(culprit_onnx INTERFACE ${ORT_LIBRARY} ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf
-                          ${OPENCV_DNN_LIBRARY} ${OPENCV_CORE_LIBRARY} PkgConfig::libzip)
-    # conda-forge's build needs the newer libstdc++ that lies beside it, and finds it at run time.
-    target_link_options(culprit_onnx INTERFACE LINKER:--allow-shlib-undefined)
-  endif()
-endif()
+endfunction()
 
 if(CULPRIT_WITH_THRUST)
   include(CheckLanguage)

@@ -1,9 +1,18 @@
-culprit_program(demo demo.cpp USES Eigen3::Eigen)
+culprit_program(demo demo.cpp USES culprit::eigen)
 add_test(NAME demo COMMAND demo)
 
-if(TARGET culprit_onnx)
+if(CULPRIT_WITH_ONNX)
+  culprit_has(has_onnx culprit-onnx npz onnx opencv json repro)
+endif()
+if(has_onnx)
   culprit_program(culprit-onnx onnx/main.cpp onnx/find.cpp onnx/backends.cpp onnx/precision.cpp onnx/reproducers.cpp
-                  USES culprit_onnx CLI11::CLI11 nlohmann_json::nlohmann_json)
+                  USES culprit::opencv culprit::compiled)
+endif()
+
+if(TARGET culprit::guard)
+  culprit_program(jit jit/main.cpp USES culprit::eigen culprit::compiled)
+  add_test(NAME jit COMMAND jit)
+  set_tests_properties(jit PROPERTIES LABELS guard PASS_REGULAR_EXPRESSION "culprit: #4 \\(square\\), #5 \\(sqrt\\).*300 rows: close")
 endif()
 
 culprit_program(minimal minimal.cpp)
@@ -11,7 +20,7 @@ add_test(NAME minimal COMMAND minimal)
 set_tests_properties(minimal PROPERTIES PASS_REGULAR_EXPRESSION "culprit 1: root")
 
 add_library(device-search OBJECT EXCLUDE_FROM_ALL device/main.cpp)
-target_link_libraries(device-search PRIVATE culprit_compiled)
+target_link_libraries(device-search PRIVATE culprit_compiled_core)
 if(CMAKE_CUDA_COMPILER)
   culprit_program(device-cuda device/gpu.cu USES device-search)
   culprit_gpu_test(device-cuda)

@@ -13,7 +13,8 @@ using name_lists = std::vector<std::vector<std::string>>;
 
 const std::vector<calc::floats> inputs{{1, 2, 3}};
 
-culprit::report hunt(const calc::graph& g, const culprit::isolation& limits = {}, const culprit::options<calc::graph, calc::floats>& options = {}) {
+culprit::report hunt(const calc::graph& g, const culprit::isolation& limits = {},
+                     const culprit::options<calc::graph, calc::floats>& options = {}) {
   return culprit::find(g, inputs, calc::reference, test::workers->backend("candidate", limits), {}, options);
 }
 
@@ -23,16 +24,18 @@ TEST_CASE("each way of dying becomes an outcome, and leaves nothing behind") {
     status kind;
     std::string message;
   };
-  for (const auto& [op, kind, message] : std::vector<death>{{"segfault", status::crash, "killed by SIGSEGV"},
-                                                            {"abort", status::crash, "killed by SIGABRT: last words"},
-                                                            {"exit", status::crash, "exited with status 0: last words"},
-                                                            {"chatter", status::crash, "killed by SIGABRT: last words"},
-                                                            {"hoard", status::crash, "used more than 400 MiB of memory"},
-                                                            {"hang", status::timeout, "no answer within 1 s"},
-                                                            {"throw", status::error, "cannot lower n2"},
-                                                            {"wrong", status::mismatch, ""}}) {
+  for (const auto& [op, kind, message] :
+       std::vector<death>{{"segfault", status::crash, "killed by SIGSEGV"},
+                          {"abort", status::crash, "killed by SIGABRT: last words"},
+                          {"exit", status::crash, "exited with status 0: last words"},
+                          {"chatter", status::crash, "killed by SIGABRT: last words"},
+                          {"hoard", status::crash, "used more than 400 MiB of memory"},
+                          {"hang", status::timeout, "no answer within 1 s"},
+                          {"throw", status::error, "cannot lower n2"},
+                          {"wrong", status::mismatch, ""}}) {
     const test::scratch folder;
-    const culprit::report report = hunt(calc::chain(3, {{2, op}}), {std::chrono::seconds(op == "hang" ? 1 : 100), 400U << 20U, folder.path});
+    const culprit::report report =
+        hunt(calc::chain(3, {{2, op}}), {std::chrono::seconds(op == "hang" ? 1 : 100), 400U << 20U, folder.path});
     REQUIRE(report.names() == name_lists{{"n2"}});
     CHECK(report.verdict == culprit::verdict::found);
     CHECK(report.culprits[0].failure == kind);
@@ -61,7 +64,8 @@ TEST_CASE("a region is not blamed for what an earlier one did to the worker") {
 
 TEST_CASE("a failure of the harness is no node's") {
   const calc::graph g = calc::chain(3);
-  CHECK_THROWS_WITH_AS(culprit::find(g, inputs, calc::reference, test::workers->backend("typo")), "there is no backend typo", culprit::harness_error);
+  CHECK_THROWS_WITH_AS(culprit::find(g, inputs, calc::reference, test::workers->backend("typo")),
+                       "there is no backend typo", culprit::harness_error);
   CHECK_THROWS_AS(hunt(g, {.scratch = "/proc/none"}), culprit::harness_error);
   CHECK(hunt(calc::chain(3, {{2, "unsupported"}})).whole->kind == status::invalid);
 }
@@ -81,7 +85,8 @@ TEST_CASE("several workers give the same culprits") {
 TEST_CASE("a filter says which failures are blamed, and the others are listed") {
   const calc::graph g = calc::chain(12, {{3, "throw"}, {8, "refuse"}, {10, "throw"}});
   const auto blamed = [&](const culprit::failure_filter& filter, const auto& policy) {
-    return culprit::find(g, inputs, calc::reference, calc::candidate, policy, {.find_all = true, .same_failure = filter});
+    return culprit::find(g, inputs, calc::reference, calc::candidate, policy,
+                         {.find_all = true, .same_failure = filter});
   };
   namespace same = culprit::same_failure;
   const culprit::search::adaptive usual;
@@ -94,6 +99,19 @@ TEST_CASE("a filter says which failures are blamed, and the others are listed") 
   CHECK(blamed(same::similar(), usual).names() == name_lists{{"n3"}, {"n10"}});
   CHECK(blamed(same::contains("absent"), usual).verdict == culprit::verdict::unexplained);
   CHECK_THROWS_AS(same::matches("("), culprit::bad_input);
+}
+
+TEST_CASE("a corrupted heap is one failure, however it shows") {
+  const calc::graph g = calc::chain(20);
+  const auto corrupting = [](const calc::region& r, culprit::arguments<calc::floats> in) {
+    constexpr std::array endings{"killed by SIGSEGV", "killed by SIGABRT: double free or corruption (out)",
+                                 "killed by SIGABRT: free(): invalid next size (fast)"};
+    if (std::ranges::count(r.ops(), 13) > 0) throw culprit::backend_crash(endings.at(r.ops().size() % 3));
+    return calc::reference(r, in);
+  };
+  const culprit::report report = culprit::find(g, inputs, calc::reference, corrupting);
+  CHECK(report.names() == name_lists{{"n13"}});
+  CHECK(report.probes <= 10);
 }
 
 TEST_CASE("similarity matches the longest common blocks") {

@@ -56,7 +56,8 @@ TEST_CASE("values of ten times the limit are searched within it") {
   };
   std::vector<weighed> inputs;
   inputs.emplace_back(calc::floats(10 * limit / length / 4));
-  const culprit::report report = culprit::find(g, inputs, backend(false), backend(true), {}, {.storage = culprit::work_folder{.memory_limit = limit}});
+  const culprit::report report = culprit::find(g, inputs, backend(false), backend(true), {},
+                                               {.storage = culprit::work_folder{.memory_limit = limit}});
   CHECK(report.verdict == culprit::verdict::found);
   CHECK(report.names() == name_lists{{"n60"}, {"n199", "n200"}});
   CHECK(weighed::peak <= limit);
@@ -79,7 +80,11 @@ struct resumable {
   }
 
   [[nodiscard]] fs::path journal() const {
-    return *std::ranges::find_if(fs::directory_iterator(folder.path), [](const fs::path& file) { return file.extension() == ".jsonl"; });
+    fs::path found;
+    for (const fs::path& file : fs::directory_iterator(folder.path)) {
+      if (file.extension() == ".jsonl") found = file;
+    }
+    return found;
   }
 };
 
@@ -120,14 +125,19 @@ TEST_CASE("a change is noticed, and the earlier journal is kept") {
   SUBCASE("tolerance") { std::tie(hunt.options.compare, what) = std::pair(culprit::rules::exact{}, "the tolerance"); }
   CHECK(hunt.run().probes == hunt.candidate.runs);
   CHECK(hunt.note.find(what) != std::string::npos);
-  CHECK(std::ranges::count_if(fs::directory_iterator(hunt.folder.path), [](const fs::path& file) { return file.extension() == ".jsonl"; }) == 2);
+  CHECK(std::ranges::count_if(fs::directory_iterator(hunt.folder.path),
+                              [](const fs::path& file) { return file.extension() == ".jsonl"; }) == 2);
 }
 
 TEST_CASE("a run whose data is lost or altered is made again") {
   const test::scratch folder;
   const calc::graph g = calc::chain(6, {{3, "wrong"}});
   const std::vector<calc::floats> inputs{{1, 2}};
-  const auto run = [&] { return culprit::find(g, inputs, calc::reference, calc::candidate, {}, {.storage = culprit::work_folder{folder.path}}).names(); };
+  const auto run = [&] {
+    return culprit::find(g, inputs, calc::reference, calc::candidate, {},
+                         {.storage = culprit::work_folder{folder.path}})
+        .names();
+  };
   run();
   for (const auto& file : fs::directory_iterator(folder / "store/data")) culprit::detail::write_file(file, "12345678");
   CHECK(run() == name_lists{{"n3"}});
@@ -136,7 +146,9 @@ TEST_CASE("a run whose data is lost or altered is made again") {
 TEST_CASE("a work folder serves one search at a time, and refuses a newer journal") {
   resumable hunt;
   hunt.options.on_step = [&](const culprit::step&) {
-    CHECK_THROWS_AS(culprit::find(hunt.g, hunt.inputs, toy::backend{}, toy::backend{}, {}, {.storage = culprit::work_folder{hunt.folder.path}}), culprit::bad_input);
+    CHECK_THROWS_AS(culprit::find(hunt.g, hunt.inputs, toy::backend{}, toy::backend{}, {},
+                                  {.storage = culprit::work_folder{hunt.folder.path}}),
+                    culprit::bad_input);
   };
   hunt.run(1);
   culprit::detail::write_file(hunt.journal(), "{\"version\": 2}\n");
@@ -156,10 +168,13 @@ TEST_CASE("jobs change no culprit") {
     std::vector<toy::fault> faults;
     for (int n = random.between(2, 6); n < g.size(); n += random.between(4, 20))
       faults.push_back(random.one_in(3) ? toy::fault{{n - 1, n}, false, true} : toy::fault{{n}, random.one_in(2)});
-    const auto candidate = [&](const toy::region& r, culprit::arguments<toy::value> in) { return toy::backend{faults}(r, in); };
+    const auto candidate = [&](const toy::region& r, culprit::arguments<toy::value> in) {
+      return toy::backend{faults}(r, in);
+    };
     const auto jobs = static_cast<std::size_t>(random.between(2, 5));
     const auto same_with = [&](const auto& policy, bool find_all) {
-      return culprit::find(g, g.inputs(), toy::backend{}, candidate, policy, {.find_all = find_all, .jobs = jobs}).names() ==
+      return culprit::find(g, g.inputs(), toy::backend{}, candidate, policy, {.find_all = find_all, .jobs = jobs})
+                 .names() ==
              culprit::find(g, g.inputs(), toy::backend{}, candidate, policy, {.find_all = find_all}).names();
     };
     RC_ASSERT(same_with(culprit::search::adaptive{}, false));

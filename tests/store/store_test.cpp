@@ -33,7 +33,9 @@ using culprit::detail::read_file;
 using culprit::detail::write_file;
 using floats = std::vector<float>;
 
-std::vector<fs::path> data_files(const fs::path& folder) { return {fs::directory_iterator(folder / "data"), fs::directory_iterator()}; }
+std::vector<fs::path> data_files(const fs::path& folder) {
+  return {fs::directory_iterator(folder / "data"), fs::directory_iterator()};
+}
 
 TEST_CASE("views come back with their values, strides and aliasing") {
   CHECK(test::holds([](test::dice& random) {
@@ -53,7 +55,8 @@ TEST_CASE("views come back with their values, strides and aliasing") {
     RC_ASSERT(culprit::compare(views, loaded, culprit::rules::exact{}).passed);
     const auto gap = [](const strided& a, const strided& b) {
       const auto x = culprit::detail::byte_range(a.view), y = culprit::detail::byte_range(b.view);
-      const bool overlap = !x.empty() && !y.empty() && std::less<>()(x.data(), y.data() + y.size()) && std::less<>()(y.data(), x.data() + x.size());
+      const bool overlap = !x.empty() && !y.empty() && std::less<>()(x.data(), y.data() + y.size()) &&
+                           std::less<>()(y.data(), x.data() + x.size());
       return overlap ? x.data() - y.data() : PTRDIFF_MAX;
     };
     for (std::size_t i = 0; i < views.size(); ++i) {
@@ -73,9 +76,17 @@ TEST_CASE("equal tensors are kept once, and come back apart") {
   CHECK(loaded[0].data() != loaded[1].data());
 }
 
-using mixed = std::variant<std::monostate, std::int64_t, double, std::string, floats, std::optional<floats>, std::map<std::string, std::tuple<bool, floats>>>;
+using mixed = std::variant<std::monostate, std::int64_t, double, std::string, floats, std::optional<floats>,
+                           std::map<std::string, std::tuple<bool, floats>>>;
 
-const std::vector<mixed> every_kind{{}, INT64_MIN, 0.1, "100%41 \xff\"\n", floats{}, floats{1, 2}, std::optional<floats>(), std::optional(floats{3}),
+const std::vector<mixed> every_kind{{},
+                                    INT64_MIN,
+                                    0.1,
+                                    "100%41 \xff\"\n",
+                                    floats{},
+                                    floats{1, 2},
+                                    std::optional<floats>(),
+                                    std::optional(floats{3}),
                                     std::map<std::string, std::tuple<bool, floats>>{{"k", {true, {4}}}}};
 
 TEST_CASE("values that hold tensors, and Eigen's, come back as they were") {
@@ -91,12 +102,15 @@ TEST_CASE("values that hold tensors, and Eigen's, come back as they were") {
   CHECK_THROWS_AS(static_cast<void>(store.load<Eigen::MatrixXd>("eigen")), culprit::bad_input);
 }
 
-TEST_CASE("the stored version 1 of a store opens") { CHECK((culprit::store(CULPRIT_FIXTURES "/store-v1").load<mixed>("mixed") == every_kind)); }
+TEST_CASE("the stored version 1 of a store opens") {
+  CHECK((culprit::store(CULPRIT_FIXTURES "/store-v1").load<mixed>("mixed") == every_kind));
+}
 
 TEST_CASE("no name leaves the folder or meets another") {
   const test::scratch folder;
   const culprit::store store(folder / "store");
-  const std::vector<std::string> names{"../x", "/x", "a\"b", "", ".", "A", "a", "%41", "data", std::string(999, 'n'), std::string("a\0b", 3)};
+  const std::vector<std::string> names{
+      "../x", "/x", "a\"b", "", ".", "A", "a", "%41", "data", std::string(999, 'n'), std::string("a\0b", 3)};
   for (const std::string& name : names) store.save(name, std::vector{name});
   for (const std::string& name : names) CHECK(store.load<std::string>(name)[0] == name);
   CHECK(std::distance(fs::directory_iterator(folder.path), {}) == 1);
@@ -131,7 +145,7 @@ TEST_CASE("a damaged store gives an error, and never a wrong tensor") {
 TEST_CASE("missing data is made up, with a warning") {
   const test::scratch folder;
   const culprit::store store(folder.path);
-  store.save("x", std::vector{floats(10'000, 7)});
+  store.save("x", std::vector<floats>{floats(10'000, 7)});
   fs::remove_all(folder / "data");
   CHECK_THROWS_AS(static_cast<void>(store.load<floats>("x")), culprit::bad_input);
   std::vector<std::string> warnings;
@@ -142,7 +156,10 @@ TEST_CASE("missing data is made up, with a warning") {
 }
 
 TEST_CASE("a printed signature gives inputs") {
-  const auto made = culprit::make_inputs("\xEF\xBB\xBF" "arg0: \"f32[s0, 768]\",\r\n i64[s1], bf16[]\nn: Sym(s0),", {{{"s0", 3}}, 5});
+  const auto made = culprit::make_inputs(
+      "\xEF\xBB\xBF"
+      "arg0: \"f32[s0, 768]\",\r\n i64[s1], bf16[]\nn: Sym(s0),",
+      {{{"s0", 3}}, 5});
   REQUIRE(made.size() == 4);
   CHECK(to_string(culprit::view_of(made[0])) == "float32[3, 768]");
   CHECK(culprit::compare(made[0], made[0]).expected.rms == doctest::Approx(1).epsilon(0.05));
@@ -150,7 +167,8 @@ TEST_CASE("a printed signature gives inputs") {
   CHECK(to_string(culprit::view_of(made[2])) == "bfloat16[]");
   CHECK(made[3].as<std::int64_t>()[0] == 3);
   CHECK(culprit::parse_signature("x: b8[2]")[0].name == "x");
-  for (const char* bad : {"f32[s0]", "f31[1]", "f32[1", "f32[-1]", "f32[1 2]", "f32", "f32[1e3]", "f32[99999999, 99999999]"}) {
+  for (const char* bad :
+       {"f32[s0]", "f31[1]", "f32[1", "f32[-1]", "f32[1 2]", "f32", "f32[1e3]", "f32[99999999, 99999999]"}) {
     CAPTURE(bad);
     CHECK_THROWS_AS(culprit::make_inputs(bad), culprit::bad_input);
   }

@@ -52,7 +52,12 @@ split<G> split_by_tags(const G& g, const fallback_plan& plan) {
 
 namespace detail {
 
-/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow. The parts have no tags yet.
+inline void tag_parts(fallback_plan& plan) {
+  for (std::size_t i = 0; i < plan.parts.size(); ++i)
+    plan.parts[i].tag = std::string(to_string(plan.parts[i].backend)) + '_' + std::to_string(i);
+}
+
+/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow.
 inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit> healed) {
   std::vector<bool> on_reference(units.size());
   for (const unit u : healed) on_reference[u] = true;
@@ -73,6 +78,7 @@ inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit>
     const side backend = stage % 2 == 0 ? side::reference : side::candidate;
     plan.parts.push_back({{}, backend, units.ops(stages[stage])});
   }
+  tag_parts(plan);
   return plan;
 }
 

@@ -101,11 +101,10 @@ class laboratory {
   /// The plan that heals these units. A part in which the candidate supports nothing is the reference's too.
   fallback_plan plan(const unit_list& healed) {
     fallback_plan out = plan_healing(units(), healed);
-    for (std::size_t i = 0; i < out.parts.size(); ++i) {
-      auto& part = out.parts[i];
+    for (auto& part : out.parts) {
       if (!candidate_.is_supported(part.ops)) part.backend = side::reference;
-      part.tag = std::string(to_string(part.backend)) + '_' + std::to_string(i);
     }
+    tag_parts(out);
     return out;
   }
 

@@ -34,10 +34,19 @@ inline bool is_abridged(std::string_view brief, std::string_view full) {
   return matched == brief.size() && brief.size() < full.size();
 }
 
+/// One bad write shows as any of these, by chance: the signals, and the words of glibc's allocator.
+inline bool is_memory_fault(std::string_view message) {
+  const auto says = [&](std::string_view text) { return message.find(text) != std::string_view::npos; };
+  return says("SIGSEGV") || says("SIGBUS") ||
+         (says("SIGABRT") && (says("free()") || says("alloc()") || says("malloc") || says("munmap_chunk") ||
+                              says("corrupt") || says("stack smashing")));
+}
+
 /// The names of the region's nodes and values, and every word with a digit, become '*'. They change
 /// with the cut and from run to run, while the failure stays the same.
 inline std::string signature_of(status kind, std::string_view message, const graph_index& graph,
                                 const region_ids& region) {
+  if (kind == status::crash && is_memory_fault(message)) return "crash: a memory fault";
   constexpr std::size_t enough = 2000;
   message = message.substr(0, enough);
   std::vector<bool> hidden(message.size());

@@ -74,7 +74,7 @@ inline float64_run run_in_float64(const model& m, const std::vector<value>& inpu
         given.push_back(detail::with_float_type(
             out.values.at(name), wide ? dtype::float64 : detail::type_of(types, name).value_or(dtype::float32)));
       }
-      return cut(r, arguments<value>(detail::pointers(given)), input_shapes::actual);
+      return cut(r, arguments<const value>(detail::addresses(given)), input_shapes::actual);
     };
     std::vector<value> results;
     try {

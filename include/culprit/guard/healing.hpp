@@ -1,0 +1,45 @@
+#pragma once
+
+#include <culprit/graph/plan.hpp>
+#include <culprit/guard/cache.hpp>
+#include <culprit/guard/compiler_pair.hpp>
+#include <culprit/probe/run.hpp>
+
+namespace culprit::detail {
+
+/// One part of a healed graph. It is compiled by its first call, with the values that really enter it.
+template <graph G, class T>
+struct healed_part {
+  std::shared_ptr<const compiler_pair<G, T>> compilers;
+  side backend;
+  bool preserves_inputs = backend == side::candidate && compilers->options.preserves_inputs;
+  std::shared_ptr<guarded_cache<T>> cache = std::make_shared<guarded_cache<T>>();
+
+  std::vector<T> operator()(const region<G>& r, arguments<T> inputs) const {
+    const input_key key(arguments<const T>(inputs), !compilers->options.dynamic_shapes);
+    if (cache->entries().empty() && !r.ops().empty()) {
+      compile_context<T> context;
+      compiled<T> code = compilers->compile(backend, r, inputs, context);
+      cache->add(key, nullptr, std::move(context), std::move(code), false);
+    }
+    // The shapes within a graph can depend on its data.
+    const cache_entry<T>* entry = r.ops().empty() ? nullptr : cache->find(key, inputs, nullptr);
+    return entry != nullptr ? entry->current().code.run(inputs)
+                            : compilers->run_aside(compilers->compile(side::reference, r, inputs), inputs);
+  }
+};
+
+/// The graph split by a plan, and run once so that every part is compiled.
+template <graph G, class T>
+compiled<T> compile_healed(const std::shared_ptr<const compiler_pair<G, T>>& compilers, const G& g,
+                           const fallback_plan& plan, arguments<const T> examples) {
+  std::map<std::string, any_backend<G, T>> backends;
+  for (const auto& part : plan.parts) backends.emplace(part.tag, healed_part<G, T>{compilers, part.backend});
+  compiled<T> out{[parts = split_by_tags(g, plan), backends](arguments<T> inputs) {
+    return culprit::run(parts, inputs, backends);
+  }};
+  compilers->run_aside(out, examples);
+  return out;
+}
+
+}  // namespace culprit::detail

@@ -1,0 +1,40 @@
+"""A runtime for cmd: that misbehaves as the doc string of a node says. usage: runner.py LOG MODEL INPUTS OUTPUTS"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+log, source, inputs, outputs = map(Path, sys.argv[1:])
+model = onnx.load(source)
+faults = {node.doc_string for node in model.graph.node}
+with log.open("a") as lines:
+    print(*[node.output[0] for node in model.graph.node], "->", len(model.graph.output), file=lines)
+
+if "unsupported" in faults:
+    sys.exit(77)
+if "segfault" in faults:
+    os.kill(os.getpid(), signal.SIGSEGV)
+if "error" in faults:
+    sys.exit("cannot lower this")
+if "silent" in faults:
+    sys.exit(0)
+if "hang" in faults:
+    subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", str(log)])
+    time.sleep(600)
+if "hoard" in faults:
+    hoard = np.ones(1 << 27)
+    time.sleep(600)
+
+for node in model.graph.node:
+    if node.doc_string == "wrong":
+        node.op_type = "Cos"
+feeds = {given.name: np.load(inputs / f"{i}.npy") for i, given in enumerate(model.graph.input)}
+for i, result in enumerate(ReferenceEvaluator(model).run(None, feeds)):
+    np.save(outputs / f"{i}.npy", result)
