@@ -1,5 +1,6 @@
-project('culprit', 'cpp', version: '0.0.0', license: 'MIT', meson_version: '>=1.0',
+project('culprit', 'cpp', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
         default_options: ['cpp_std=c++20', 'warning_level=3', 'optimization=2', 'debug=false'])
+fs = import('fs')
 
 # Meson finds range-v3, doctest and RapidCheck through CMake, which must be installed.
 culprit_dep = declare_dependency(include_directories: 'include', dependencies: [dependency('range-v3'), dependency('threads')])
@@ -8,31 +9,64 @@ if meson.is_subproject()
   subdir_done()
 endif
 
+# The same files as cmake/install.cmake installs.
+datadir = get_option('datadir')
+to_prefix = '..'
+foreach _ : datadir.split('/')
+  to_prefix = to_prefix / '..'
+endforeach
+package = {
+  'PROJECT_VERSION': meson.project_version(),
+  'PROJECT_DESCRIPTION': 'Names the nodes that make one backend differ from another',
+  'include_from_config': to_prefix / get_option('includedir'),
+  'include_from_pkgconfig': fs.parent(to_prefix) / get_option('includedir'),
+}
+foreach name, folder : {'culprit-config.cmake': 'cmake/culprit', 'culprit-config-version.cmake': 'cmake/culprit', 'culprit.pc': 'pkgconfig'}
+  configure_file(input: 'cmake' / name + '.in', output: name, configuration: package, format: 'meson', install_dir: datadir / folder)
+endforeach
+install_data('cmake/culprit-targets.cmake', install_dir: datadir / 'cmake/culprit')
+install_subdir('include/culprit', install_dir: get_option('includedir'))
+install_subdir('src', install_dir: datadir / 'culprit')
+if not get_option('programs')
+  subdir_done()
+endif
+
 cpp = meson.get_compiler('cpp')
 required = get_option('require_all')
-culprit = declare_dependency(dependencies: culprit_dep, include_directories: 'tests', compile_args: ['-Wconversion', '-Wshadow'])
 eigen = dependency('eigen3', version: '>=3.4', include_type: 'system')
 json = dependency('nlohmann_json', required: required, disabler: true)
 doctest = dependency('doctest', required: required, disabler: true)
 rapidcheck = dependency('rapidcheck', required: required, disabler: true)
 
+own = declare_dependency(dependencies: culprit_dep, include_directories: 'tests', compile_args: [
+  '-Wconversion', '-Wshadow', '-DCULPRIT_COMPILED', '-DCULPRIT_FIXTURES="@0@"'.format(meson.current_source_dir() / 'tests/fixtures')])
+culprit = declare_dependency(dependencies: own, link_with: static_library('culprit-core', 'src/compare.cpp', 'src/search.cpp', dependencies: own))
+repro_needs = [culprit, json, dependency('libxxhash', required: required, disabler: true).partial_dependency(includes: true, compile_args: true),
+               dependency('CLI11', required: required, disabler: true)]
+repro = declare_dependency(dependencies: repro_needs,
+                           link_with: static_library('culprit-repro', 'src/storage.cpp', 'src/reproducer.cpp', dependencies: repro_needs))
+
 test('demo', executable('demo', 'examples/demo.cpp', dependencies: [culprit, eigen]), suite: 'examples')
-test('minimal', executable('minimal', 'examples/minimal.cpp', dependencies: culprit), suite: 'examples')
+test('minimal', executable('example-minimal', 'examples/minimal.cpp', dependencies: culprit), suite: 'examples')
+test('timing', executable('example-timing', 'examples/timing.cpp', dependencies: [culprit, eigen]), suite: 'examples')
+test('jit', executable('example-jit', 'examples/jit/main.cpp', dependencies: [repro, eigen]), suite: 'examples')
 
 executable('bench-compare', 'bench/compare.cpp', dependencies: [culprit, eigen])
 executable('bench-graph', 'bench/graph.cpp', dependencies: culprit)
+executable('bench-guard', 'bench/guard.cpp', dependencies: repro)
 executable('bench-search', 'bench/search.cpp', dependencies: [culprit, json])
 executable('conformance', 'tests/conformance/conformance.cpp', dependencies: [culprit, json])
 
-core_sources = []
-foreach source : import('fs').read('tests/core-sources.txt').split()
-  core_sources += 'tests' / source
+foreach name : ['core', 'process']
+  sources = []
+  foreach source : fs.read('tests' / name + '-sources.txt').split()
+    sources += 'tests' / source
+  endforeach
+  test(name, executable(name + '-tests', sources, dependencies: [repro, eigen, doctest, rapidcheck]), timeout: 900)
 endforeach
-test('core', executable('core-tests', core_sources, dependencies: [culprit, eigen, json, doctest, rapidcheck],
-                        cpp_args: '-DCULPRIT_FIXTURES="@0@"'.format(meson.current_source_dir() / 'tests/fixtures')), timeout: 900)
 test('scale', executable('scale-tests', 'tests/compare/scale_test.cpp', dependencies: [culprit, doctest]), timeout: 900)
 
-# The CUDA programs are built by CMake only.
+# The CUDA programs, and those for ggml, LibTorch, Boost.Graph and DLPack, are built by CMake only.
 thrust_args = ['-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_OMP']
 nvcc = find_program('nvcc', required: false)
 if nvcc.found()
@@ -54,12 +88,16 @@ onnx_libraries = [cpp.find_library('onnxruntime', dirs: ort_root / 'lib', requir
 foreach name : ['onnx_proto', 'opencv_dnn', 'opencv_core']
   onnx_libraries += cpp.find_library(name, required: required, disabler: true)
 endforeach
-foreach name : ['protobuf', 'libzip', 'CLI11']
+foreach name : ['protobuf', 'libzip']
   onnx_libraries += dependency(name, required: required, disabler: true)
 endforeach
 # conda-forge's build needs the newer libstdc++ that lies beside it, and finds it at run time.
-culprit_onnx = executable('culprit-onnx', 'examples/onnx/main.cpp', 'examples/onnx/find.cpp', 'examples/onnx/backends.cpp',
-                          cpp_args: onnx_args, dependencies: [culprit, json] + onnx_libraries,
+tool_sources = []
+foreach name : ['backends', 'find', 'main', 'precision', 'reports', 'reproducers']
+  tool_sources += 'examples/onnx' / name + '.cpp'
+endforeach
+culprit_onnx = executable('culprit-onnx', tool_sources, install: true, install_rpath: ort_root / 'lib',
+                          cpp_args: onnx_args, dependencies: [repro] + onnx_libraries,
                           link_args: '-Wl,--allow-shlib-undefined', build_rpath: ort_root / 'lib')
 python = import('python').find_installation('python3', modules: ['onnx', 'onnxruntime', 'pytest'], required: false, disabler: true)
 test('onnx', python, args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir() / 'tests/onnx'],

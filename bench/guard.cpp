@@ -18,7 +18,7 @@ struct form {
   bool operator==(const form&) const = default;
 };
 
-struct tensor {
+struct sample {
   form facts;
 };
 
@@ -51,8 +51,8 @@ key key_for(std::int64_t batch) {
 }  // namespace
 
 template <>
-struct culprit::tensor_traits<tensor> {
-  static tensor_view view(const tensor& t) {
+struct culprit::tensor_traits<sample> {
+  static tensor_view view(const sample& t) {
     const form& f = t.facts;
     return {&t, f.type, {f.shape.begin(), f.shape.end()}, {f.strides.begin(), f.strides.end()}, f.location};
   }
@@ -69,17 +69,17 @@ struct culprit::tensor_traits<tensor> {
 
 int main() {
   const calc::graph g{{{"a", "input", {}}, {"b", "input", {}}, {"c", "input", {}}, {"d", "input", {}}}, {}};
-  const auto compile = [](const calc::graph&, culprit::arguments<tensor>) {
-    return [](culprit::arguments<tensor>) { return std::vector<tensor>(); };
+  const auto compile = [](const calc::graph&, culprit::arguments<sample>) {
+    return [](culprit::arguments<sample>) { return std::vector<sample>(); };
   };
-  const culprit::guard<calc::graph, tensor> guard(compile, compile,
+  const culprit::guard<calc::graph, sample> guard(compile, compile,
                                                   {.framework = {.save = calc::save}, .preserves_inputs = true});
 
   std::size_t on_hits = 0;
   for (const std::int64_t entries : {1, 8}) {
     const auto function = guard(g);
     std::unordered_map<key, int, key_hash> map;
-    std::vector<tensor> inputs;
+    std::vector<sample> inputs;
     for (std::int64_t batch = 1; batch <= entries; ++batch) {
       inputs.clear();
       for (const form& f : key_for(batch)) inputs.push_back({f});

@@ -13,6 +13,8 @@ function(culprit_left_out what why)
 endfunction()
 
 find_package(rapidcheck QUIET)
+culprit_adapter(doctest HEADERS doctest/doctest.h)
+culprit_adapter(gtest HEADERS gtest/gtest.h LIBRARIES gtest_main gtest)
 
 # culprit_has(RESULT WHAT ADAPTER...): whether all of them were found.
 function(culprit_has result what)

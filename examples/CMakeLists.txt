@@ -1,23 +1,41 @@
+# example(NAME LABEL OUTPUT SOURCE... [USES TARGET...]): it is also a test, which passes if it prints OUTPUT.
+function(example name label output)
+  culprit_program(example-${name} ${ARGN})
+  target_compile_options(example-${name} PRIVATE -O0)
+  add_test(NAME example-${name} COMMAND example-${name})
+  set_tests_properties(example-${name} PROPERTIES LABELS ${label} PASS_REGULAR_EXPRESSION "${output}")
+endfunction()
+
+# For an adapter: left out if its library is missing.
+function(adapter_example name output)
+  culprit_has(has_library "the ${name} example and tests" ${name})
+  if(has_library)
+    example(${name} ${name} "${output}" ${name}.cpp USES culprit::${name})
+  endif()
+endfunction()
+
 culprit_program(demo demo.cpp USES culprit::eigen)
 add_test(NAME demo COMMAND demo)
+
+example(minimal core "culprit 1: root" minimal.cpp)
+example(timing core "activate: 3 ops" timing.cpp USES culprit::eigen)
+if(TARGET culprit::guard)
+  example(jit guard "culprit: #4 .square., #5 .sqrt.*300 rows: .*close" jit/main.cpp USES culprit::eigen culprit::compiled)
+endif()
+adapter_example(boost "culprit 1: growth")
+adapter_example(dlpack "worst at .1, 1.: expected 5, got 7")
+if(CULPRIT_WITH_FRAMEWORKS)
+  adapter_example(ggml "^clean")
+  adapter_example(libtorch "culprit 1: [^\n]*relu[^\n]*log[^\n]*exp")
+endif()
 
 if(CULPRIT_WITH_ONNX)
   culprit_has(has_onnx culprit-onnx npz onnx opencv json repro)
 endif()
 if(has_onnx)
-  culprit_program(culprit-onnx onnx/main.cpp onnx/find.cpp onnx/backends.cpp onnx/precision.cpp onnx/reproducers.cpp
-                  USES culprit::opencv culprit::compiled)
+  file(GLOB tool_sources CONFIGURE_DEPENDS onnx/*.cpp)
+  culprit_program(culprit-onnx ${tool_sources} USES culprit::opencv culprit::compiled)
 endif()
-
-if(TARGET culprit::guard)
-  culprit_program(jit jit/main.cpp USES culprit::eigen culprit::compiled)
-  add_test(NAME jit COMMAND jit)
-  set_tests_properties(jit PROPERTIES LABELS guard PASS_REGULAR_EXPRESSION "culprit: #4 \\(square\\), #5 \\(sqrt\\).*300 rows: close")
-endif()
-
-culprit_program(minimal minimal.cpp)
-add_test(NAME minimal COMMAND minimal)
-set_tests_properties(minimal PROPERTIES PASS_REGULAR_EXPRESSION "culprit 1: root")
 
 add_library(device-search OBJECT EXCLUDE_FROM_ALL device/main.cpp)
 target_link_libraries(device-search PRIVATE culprit_compiled_core)

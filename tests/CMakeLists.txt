@@ -45,6 +45,20 @@ function(culprit_test name label)
   set_tests_properties(${name} PROPERTIES LABELS ${label})
 endfunction()
 
+foreach(adapter boost dlpack ggml libtorch)
+  if(TARGET example-${adapter})
+    culprit_test(${adapter} ${adapter} adapt/${adapter}_test.cpp USES culprit::${adapter} culprit::compiled)
+  endif()
+endforeach()
+if(TARGET example-ggml)
+  # Without this, ggml passes over Mesa's software device.
+  set_tests_properties(ggml PROPERTIES ENVIRONMENT GGML_VK_VISIBLE_DEVICES=0)
+endif()
+culprit_has(has_gtest "the GoogleTest assertions" gtest)
+if(has_gtest)
+  culprit_test(gtest report report/gtest_test.cpp USES culprit::gtest)
+endif()
+
 culprit_program(scale-tests compare/scale_test.cpp USES culprit::doctest)
 add_test(NAME scale COMMAND scale-tests)
 
@@ -54,7 +68,7 @@ function(misuse_test mistake message)
   set_tests_properties(misuse-${mistake} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
 endfunction()
 # clang 16 stops at the first template that asks for a graph.
-misuse_test(NO_INPUTS "graph_traits<G>::inputs|constraints not satisfied for class template 'options'")
+misuse_test(NO_INPUTS "lists_inputs|constraints not satisfied for class template 'options'")
 misuse_test(NO_BACKEND "backend<")
 misuse_test(NO_CLONE "a move-only value needs tensor_traits<T>::clone")
 

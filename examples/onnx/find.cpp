@@ -4,11 +4,12 @@
 #include <culprit/culprit.hpp>
 #include <culprit/probe/same_failure.hpp>
 #include <culprit/probe/work_folder.hpp>
-#include <culprit/report/json.hpp>
+#include <culprit/report/terminal.hpp>
 #include <culprit/repro/label.hpp>
 #include <culprit/store/printed.hpp>
 #include <iostream>
 
+#include "reports.hpp"
 #include "reproducers.hpp"
 
 namespace tool {
@@ -68,7 +69,7 @@ void check_request(const find_request& request) {
   if (request.find_all && request.search == "accumulate")
     throw culprit::bad_input("the accumulate search stops at its first culprit; expected no --find-all");
   if (request.repro) culprit::check_bundle_folder(*request.repro);
-  for (const auto& file : {request.json, request.fixed}) {
+  for (const auto& file : {request.json, request.html, request.dot, request.fixed}) {
     if (!file) continue;
     std::error_code absent;
     if (fs::is_directory(*file) || !fs::is_directory(fs::absolute(*file).parent_path())) {
@@ -160,11 +161,14 @@ int find(const launcher& runtimes, const find_request& request) {
       .storage = storage_for(request, m)};
   if (request.max_seconds) options.limits.time = std::chrono::duration<double>(*request.max_seconds);
   watch_steps(options, hunted, indexed.index());
+  const culprit::progress_display display;
+  if (!request.verbose && !request.quiet) options.on_progress = display;
 
   culprit::hunt hunt(m, inputs, reference, candidate, options);
   const culprit::report report = search(hunt, request, lowest);
-  std::cout << report << std::flush;
-  if (request.json) culprit::save_json(*request.json, report);
+  display.clear();
+  culprit::print(report);
+  save_reports(request, report);
   if (is_interrupted()) return exit_unexplained;
   if (request.repro) write_reproducers(hunted, report);
   if (report.verdict == culprit::verdict::unexplained) {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* examples = R"(Examples:
   culprit-onnx find model.onnx --candidate ort
-  culprit-onnx find model.onnx --candidate opencv --inputs inputs.npz --json report.json
+  culprit-onnx find model.onnx --candidate opencv --inputs inputs.npz --html report.html
   culprit-onnx find model.onnx --candidate ort-fp16 --shape input_ids=1x128 --fixed mixed.onnx
   culprit-onnx find model.onnx --candidate 'cmd:python3 run_openvino.py' --work-dir work --repro bug
   culprit-onnx run bug/1 --candidate ort-plain
@@ -132,10 +132,13 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("--repro", request.repro, "Write DIR/1, DIR/2, ...: a reproducer for each culprit")
       ->type_name("DIR");
   command.add_option("--json", request.json, "Write the report as JSON")->type_name("FILE");
+  command.add_option("--html", request.html, "Write it as one page, with drawings")->type_name("FILE");
+  command.add_option("--dot", request.dot, "Write the graph around the culprits, for Graphviz")->type_name("FILE");
   command
       .add_option("--fixed", request.fixed, "With --candidate ort-fp16, write the mixed-precision model that passes")
       ->type_name("OUT.onnx");
   command.add_flag("-v,--verbose", request.verbose, "Print each probe as it ends");
+  command.add_flag("-q,--quiet", request.quiet, "Show no progress");
   command.footer(examples);
 }
 

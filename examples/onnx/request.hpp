@@ -49,8 +49,8 @@ struct find_request {
   std::size_t memory_limit = 0;
   std::filesystem::path work_dir;
 
-  std::optional<std::filesystem::path> json, fixed, repro;
-  bool verbose = false;
+  std::optional<std::filesystem::path> json, html, dot, fixed, repro;
+  bool verbose = false, quiet = false;
 
   /// Where the workers keep their files: on shared storage, if the work folder is.
   [[nodiscard]] std::filesystem::path scratch() const { return work_dir.empty() ? work_dir : work_dir / "scratch"; }

@@ -65,19 +65,35 @@ struct out_of_budget : harness_error {
   using harness_error::harness_error;
 };
 
-/// Keeps users' text on one line, and keeps it from steering a terminal.
+/// The length of the UTF-8 character that starts the text; 0 for a control character or a stray byte.
+inline std::size_t printable_length(std::string_view text) {
+  const auto byte = [&](std::size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
+  const int lead = byte(0);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const std::size_t length = lead < 0xc2 || lead > 0xf4 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+  const int low = lead == 0xc2 || lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+  if (byte(1) < low || byte(1) > (lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf)) return 0;
+  for (std::size_t i = 2; i < length; ++i) {
+    if (byte(i) < 0x80 || byte(i) > 0xbf) return 0;
+  }
+  return length;
+}
+
+/// Keeps users' text on one line and in valid UTF-8, and keeps it from steering a terminal.
 inline std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string out;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (c == '\n') {
+  while (!text.empty()) {
+    const std::size_t length = printable_length(text);
+    const auto byte = static_cast<unsigned char>(text.front());
+    if (length > 0) {
+      out += text.substr(0, length);
+    } else if (byte == '\n') {
       out += "\\n";
-    } else if (byte < 0x20 || byte == 0x7f) {
-      out += {'\\', 'x', digits[byte >> 4U], digits[byte & 15U]};
     } else {
-      out += c;
+      out += {'\\', 'x', digits[byte >> 4U], digits[byte & 15U]};
     }
+    text.remove_prefix(length > 0 ? length : 1);
   }
   return out;
 }

@@ -29,6 +29,17 @@ struct tensor_summary {
   double rms = 0;
 };
 
+namespace detail {
+
+/// GoogleTest's AssertionResult, without its header.
+template <class Result>
+concept assertion_result = requires(Result result) {
+  result.failure_message();
+  result << "";
+};
+
+}  // namespace detail
+
 /// Errors and norms are taken over the positions where both sides are finite.
 struct comparison {
   bool passed = true;
@@ -48,6 +59,12 @@ struct comparison {
   std::string path;     ///< inside a list, tuple or map: the part that the figures describe
 
   explicit operator bool() const { return passed; }
+
+  /// For GoogleTest's EXPECT_TRUE, which then prints it.
+  template <detail::assertion_result Result>
+  operator Result() const {
+    return Result(passed) << *this;
+  }
 };
 
 namespace detail {

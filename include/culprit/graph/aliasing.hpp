@@ -58,29 +58,41 @@ class aliasing {
       while (leader[at] != at) at = leader[at] = leader[leader[at]];
       return static_cast<std::uint32_t>(at);
     };
-    std::vector<node_id> pending;
+    std::vector<std::size_t> seen_by(order.size());
+    std::size_t ties = 0;
+    const auto tie = [&](std::vector<node_id> pending, value_id stale) {
+      const auto writes = writers[storage(stale)];
+      append(pending, writes);
+      for (++ties; !pending.empty();) {
+        const node_id n = pending.back();
+        pending.pop_back();
+        if (std::exchange(seen_by[to_index(n)], ties) == ties || draft.kinds[order[to_index(n)]] != node_kind::op)
+          continue;
+        if (leader_of(n) != leader_of(writes.front())) {
+          leader[leader_of(n)] = leader_of(writes.front());
+          std::swap(ring_[to_index(n)], ring_[to_index(writes.front())]);
+        }
+        for (const value_id v : draft.inputs[order[to_index(n)]]) {
+          if (storage(v) == storage(stale) && !draft.shared[draft.producer[to_index(v)]].empty())
+            pending.push_back(maker(v));
+        }
+      }
+    };
+    const auto is_stale = [&](value_id v, std::size_t when) {
+      const auto writes = writers[storage(v)];
+      const auto next_write = ranges::upper_bound(writes, maker(v));
+      return next_write != writes.end() && to_index(*next_write) < when;
+    };
+    // The graph returns a value as it is at the end, so no op outside its group may need it as it was.
+    std::vector<bool> is_returned_stale(storage_.size());
+    for (const value_id v : draft.outputs) {
+      is_returned_stale[to_index(v)] = is_stale(v, order.size());
+      if (is_returned_stale[to_index(v)]) tie({maker(v)}, v);
+    }
     for (const std::uint32_t position : order) {
       for (const value_id read : draft.inputs[position]) {
-        const auto writes = writers[storage(read)];
-        const auto next_write = ranges::upper_bound(writes, maker(read));
-        if (next_write == writes.end() || *next_write >= id_at[position]) continue;
-        pending.assign(writes.begin(), writes.end());
-        pending.push_back(id_at[position]);
-        for (std::vector<bool> seen(order.size()); !pending.empty();) {
-          const node_id n = pending.back();
-          pending.pop_back();
-          if (seen[to_index(n)]) continue;
-          seen[to_index(n)] = true;
-          if (leader_of(n) != leader_of(writes.front())) {
-            leader[leader_of(n)] = leader_of(writes.front());
-            std::swap(ring_[to_index(n)], ring_[to_index(writes.front())]);
-          }
-          for (const value_id v : draft.inputs[order[to_index(n)]]) {
-            if (storage(v) == storage(read) && !draft.shared[draft.producer[to_index(v)]].empty() &&
-                draft.kinds[draft.producer[to_index(v)]] == node_kind::op)
-              pending.push_back(maker(v));
-          }
-        }
+        if (is_returned_stale[to_index(read)] || is_stale(read, to_index(id_at[position])))
+          tie({id_at[position]}, read);
       }
     }
   }

@@ -58,6 +58,7 @@ class indexed_graph {
     detail::graph_draft draft;
     detail::numbering<value_of<G>> numbers;
     for (auto&& listed : traits::nodes(g)) add_node(draft, numbers, listed);
+    if constexpr (!detail::lists_inputs<G>) reverse_edges(draft, numbers);
     for (const auto& n : handles_->nodes) add_edges(draft, numbers, n);
     if constexpr (requires { traits::outputs(g); }) {
       draft.lists_outputs = true;
@@ -119,6 +120,20 @@ class indexed_graph {
     draft.results.end_list();
   }
 
+  void reverse_edges(detail::graph_draft& draft, const detail::numbering<value_of<G>>& numbers) const {
+    draft.inputs = detail::list_table<value_id>::grouped(handles_->nodes.size(), [&](const auto& emit) {
+      for (std::size_t position = 0; position < handles_->nodes.size(); ++position) {
+        for (auto&& reader : traits::readers(*graph_, handles_->nodes[position])) {
+          const auto number = numbers.find(reader);
+          if (!number)
+            throw bad_input("node " + detail::quote(draft.name(position)) +
+                            " has a reader that is no node of the graph");
+          emit(*number, static_cast<value_id>(position));
+        }
+      }
+    });
+  }
+
   void add_edges(detail::graph_draft& draft, const detail::numbering<value_of<G>>& numbers, const node_of<G>& n) const {
     const std::size_t position = draft.kinds.size();
     const auto add = [&](detail::list_table<value_id>& table, auto&& values) {
@@ -128,8 +143,10 @@ class indexed_graph {
         table.push(static_cast<value_id>(*number));
       }
     };
-    add(draft.inputs, traits::inputs(*graph_, n));
-    draft.inputs.end_list();
+    if constexpr (detail::lists_inputs<G>) {
+      add(draft.inputs, traits::inputs(*graph_, n));
+      draft.inputs.end_list();
+    }
     if constexpr (detail::lists_writes<G>) {
       add(draft.overwritten, traits::overwrites(*graph_, n));
       add(draft.shared, traits::overwrites(*graph_, n));

@@ -85,6 +85,19 @@ inline std::vector<value_id> sinks(const graph_index& graph, std::span<const nod
   return out;
 }
 
+inline std::vector<bool> overwritten_outputs(const graph_index& graph, const region_ids& ids) {
+  std::unordered_map<std::size_t, node_id> last_write;
+  for (const node_id n : ids.ops) {
+    for (const value_id v : graph.overwrites(n)) last_write[graph.storage(v)] = n;
+  }
+  std::vector<bool> out;
+  for (const value_id v : ids.outputs) {
+    const auto write = last_write.find(graph.storage(v));
+    out.push_back(write != last_write.end() && write->second > graph.producer(v) && !graph.is_returned(v));
+  }
+  return out;
+}
+
 /// Whether a path leaves the sorted `ops` and comes back.
 inline bool is_reentered(const graph_index& graph, std::span<const node_id> ops) {
   const node_set members(ops);
@@ -131,6 +144,12 @@ class region {
   [[nodiscard]] const std::vector<value_of<G>>& inputs() const { return inputs_; }
   /// The executable's results.
   [[nodiscard]] const std::vector<value_of<G>>& outputs() const { return outputs_; }
+
+  /// For each output, whether a later op here writes to its memory, so that the backend must copy it
+  /// when it is made. A value that the graph returns is wanted as it is at the end.
+  [[nodiscard]] std::vector<bool> overwritten_outputs() const {
+    return detail::overwritten_outputs(whole_.index(), ids_);
+  }
 
   [[nodiscard]] const indexed_graph<G>& whole() const { return whole_; }
   [[nodiscard]] const region_ids& ids() const { return ids_; }

@@ -11,7 +11,8 @@ namespace culprit {
 /// Specialize this for your graph type, with static functions. Required:
 ///
 ///   nodes(g)          a range of node handles, in any order
-///   inputs(g, node)   a range of the values that the node reads
+///   inputs(g, node)   a range of the values that the node reads; or else
+///   readers(g, node)  the nodes that read it, whose operands are then in the order of `nodes`
 ///
 /// A handle is anything that can be copied, compared and hashed. Optional:
 ///
@@ -22,6 +23,7 @@ namespace culprit {
 ///   overwrites(g, node)   those of the node's inputs that it writes to
 ///   views(g, node)        those of its inputs whose memory its results share
 ///   name(g, node), op(g, node), attributes(g, node), value_name(g, value)   text for reports
+///   constant_type(g, node)   the same for a constant, such as "float32[8, 8]"
 template <class G>
 struct graph_traits;
 
@@ -73,10 +75,22 @@ concept range_of = std::ranges::input_range<R> && std::convertible_to<std::range
 template <detail::lists_nodes G>
 using value_of = typename detail::value_handle<G>::type;
 
+namespace detail {
+
+template <class G>
+concept lists_inputs = requires(const G& g, const node_of<G>& n) {
+  { graph_traits<G>::inputs(g, n) } -> range_of<value_of<G>>;
+};
+
+template <class G>
+concept lists_readers = requires(const G& g, const node_of<G>& n) {
+  { graph_traits<G>::readers(g, n) } -> range_of<value_of<G>>;
+};
+
+}  // namespace detail
+
 template <class G>
 concept graph = detail::lists_nodes<G> && detail::handle<node_of<G>> && detail::handle<value_of<G>> &&
-                requires(const G& g, const node_of<G>& n) {
-                  { graph_traits<G>::inputs(g, n) } -> detail::range_of<value_of<G>>;
-                };
+                (detail::lists_inputs<G> || (detail::lists_readers<G> && !detail::lists_results<G>));
 
 }  // namespace culprit

@@ -128,7 +128,7 @@ class compiler_pair : public std::enable_shared_from_this<compiler_pair<G, T>> {
     // A wrong result spoils the gradients after it, and is the fault to report.
     if (first_difference(expected, actual, "output")) return actual;
     if (const auto wrong = wrong_gradient(code, trusted, inputs, expected))
-      throw backend_error("a gradient is wrong", *wrong);
+      throw backend_error(std::string(wrong_gradient_message), *wrong);
     return actual;
   } catch (const skip_graph& request) {
     throw unsupported(request.what());

@@ -148,6 +148,12 @@ auto addresses(const R& values) {
   return out;
 }
 
+template <class T>
+struct lent {
+  std::vector<const T*> items;
+  operator arguments<const T>() const { return arguments<const T>(items); }
+};
+
 /// Clones of some values, to lend to a call that may change them.
 template <class T>
 class cloned {
@@ -174,4 +180,11 @@ inline void check_input_count(const graph_index& graph, std::size_t given) {
 }
 
 }  // namespace detail
+
+/// Makes `arguments<const T>` of a list, for the length of a call.
+template <detail::value_list R>
+detail::lent<std::ranges::range_value_t<R>> lend(const R& values) {
+  return {detail::addresses(values)};
+}
+
 }  // namespace culprit

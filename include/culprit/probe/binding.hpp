@@ -30,7 +30,7 @@ struct binding {
   std::function<runner(const std::vector<std::string>&)> candidate_without;
   std::function<void(const any_value&, const std::function<void(const tensor_view&)>&)>
       for_each_view;  // of an opened value
-  std::function<std::string(node_id)> attributes;
+  std::function<std::string(node_id)> attributes, constant_type;
   std::vector<bool> supported;  // by node
   std::function<void(const step&)> on_step;
   std::function<void(const progress&)> on_progress;
@@ -107,6 +107,10 @@ binding bind_types(const indexed_graph<G>& whole, const std::vector<const T*>& i
   if constexpr (requires(const node_of<G>& n) { graph_traits<G>::attributes(whole.graph(), n); })
     out.attributes = [whole](node_id n) {
       return std::string(graph_traits<G>::attributes(whole.graph(), whole.handle(n)));
+    };
+  if constexpr (requires(const node_of<G>& n) { graph_traits<G>::constant_type(whole.graph(), n); })
+    out.constant_type = [whole](node_id n) {
+      return std::string(graph_traits<G>::constant_type(whole.graph(), whole.handle(n)));
     };
   out.supported.resize(out.graph->node_count());
   for (const node_id n : out.graph->ops())

@@ -78,7 +78,11 @@ template <class T>
 class comparator {
  public:
   comparator() {
-    if constexpr (comparable<T>) *this = comparator(rules::scaled{});
+    if constexpr (requires { tensor_traits<T>::default_rule; }) {
+      *this = comparator(tensor_traits<T>::default_rule);
+    } else if constexpr (comparable<T>) {
+      *this = comparator(rules::scaled{});
+    }
   }
 
   template <rule Rule>

@@ -83,6 +83,12 @@ class laboratory {
     return known;
   }
 
+  /// What is remembered of a region; null if it was never probed.
+  [[nodiscard]] const record* recall(const region_ids& region) const {
+    const auto known = memo_.find({region.ops, region.outputs});
+    return known == memo_.end() ? nullptr : &known->second;
+  }
+
   /// With several jobs, runs at once the next few probes that a search expects to make.
   /// `upcoming(i)` gives the i-th, and the first is the one that it is about to ask for.
   void look_ahead(std::size_t count, const std::function<region_key(std::size_t)>& upcoming) {
@@ -207,7 +213,8 @@ class laboratory {
       intermittent = true;
     if (seen.result.kind != status::invalid) ++(seen.result.passed() ? known.passes : known.failures);
     const bool is_whole = seen.result.region->ops.size() == graph().ops().size();
-    if (seen.result.passed() || !(keeps_values || is_whole)) seen.values.clear();
+    const bool is_small = seen.result.region->ops.size() <= 8;  // a report shows where these are wrong
+    if (seen.result.passed() || !(keeps_values || is_whole || is_small)) seen.values.clear();
     if (!before.failed()) known.seen = std::move(seen);
   }
 

@@ -61,6 +61,9 @@ struct outcome {
 
 namespace detail {
 
+/// The message of an error that a wrong result hides. So it is no sign of a bad cut that the whole graph lacks it.
+inline constexpr std::string_view wrong_gradient_message = "a gradient is wrong";
+
 /// The outcome of the exception that is being handled. One that is no backend's goes on its way.
 inline outcome current_failure() {
   outcome out;

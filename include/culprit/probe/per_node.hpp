@@ -11,7 +11,8 @@ namespace culprit {
 namespace detail {
 
 /// One run of a region, node by node. A value is freed after its last use, and an evaluator gets a
-/// clone of any value that is needed again, so it may work in place.
+/// clone of any value that is needed again, so it may work in place. In a graph that lists its
+/// writes, it gets the values themselves, so that views see them.
 template <graph G, class T>
 class interpreter {
  public:
@@ -26,6 +27,13 @@ class interpreter {
       }
     }
     for (const value_id v : ids.outputs) ++at(v).uses_left;
+    if constexpr (lists_writes<G>) {
+      for (const value_id v : ids.inputs) at(v).owned.emplace(detail::clone(*at(v).borrowed));
+      const std::vector<bool> overwritten = r.overwritten_outputs();
+      for (std::size_t i = 0; i < overwritten.size(); ++i) {
+        if (overwritten[i]) as_made_[ids.outputs[i]];
+      }
+    }
   }
 
   template <class Evaluate>
@@ -34,7 +42,12 @@ class interpreter {
     for (const node_id n : region_.ids().ops) step(n, evaluate);
     std::vector<T> results;
     results.reserve(region_.outputs().size());
-    for (const value_id v : region_.ids().outputs) results.push_back(take(v));
+    for (const value_id v : region_.ids().outputs) {
+      if constexpr (lists_writes<G>) {
+        if (as_made_.contains(v)) at(v).owned.emplace(detail::clone(*as_made_[v]));
+      }
+      results.push_back(take(v));
+    }
     return results;
   }
 
@@ -61,7 +74,8 @@ class interpreter {
     operands_.clear();
     operands_.reserve(index_.inputs(n).size());
     lent_.clear();
-    for (const value_id v : index_.inputs(n)) lent_.push_back(std::addressof(operands_.emplace_back(take(v))));
+    for (const value_id v : index_.inputs(n))
+      lent_.push_back(std::addressof(lists_writes<G> ? *at(v).owned : operands_.emplace_back(take(v))));
     arguments<T> operands(lent_);
     const auto call = [&]() -> decltype(auto) {
       const auto& node = region_.whole().handle(n);
@@ -82,8 +96,21 @@ class interpreter {
       keep(outputs.front(), call());
     }
     // A constant is often the graph's own tensor, shared: work in place must not reach it.
-    if (index_.kind(n) == node_kind::constant) {
+    if constexpr (lists_writes<G>) {
+      settle_memory(n);
+    } else if (index_.kind(n) == node_kind::constant) {
       for (const value_id v : outputs) ++at(v).uses_left;
+    }
+  }
+
+  void settle_memory(node_id n) {
+    for (const value_id v : index_.outputs(n)) {
+      std::optional<T>& made = at(v).owned;
+      if (made && index_.kind(n) == node_kind::constant) made.emplace(detail::clone(*made));
+      if (as_made_.contains(v)) as_made_[v].emplace(detail::clone(*made));
+    }
+    for (const value_id v : index_.inputs(n)) {
+      if (--at(v).uses_left == 0) at(v).owned.reset();
     }
   }
 
@@ -101,6 +128,7 @@ class interpreter {
   const graph_index& index_;
   std::vector<slot> dense_;
   std::unordered_map<value_id, slot> sparse_;
+  std::unordered_map<value_id, std::optional<T>> as_made_;  // outputs that a later op overwrites
   std::vector<T> operands_;
   std::vector<T*> lent_;
 };
@@ -113,7 +141,7 @@ concept node_evaluator = std::invocable<Evaluate&, const node_of<G>&, arguments<
 
 /// A backend made of a function that evaluates one node: `f(node, arguments)` or
 /// `f(graph, node, arguments)`, giving a T, or a std::vector<T> for several results. Constants are
-/// evaluated like ops. The function may overwrite its arguments.
+/// evaluated like ops. The function may overwrite its arguments; or, if the traits have `overwrites`, just those.
 template <class Evaluate>
 class per_node {
  public:

@@ -2,6 +2,7 @@
 
 #include <culprit/probe/workbench.hpp>
 #include <culprit/report/conclude.hpp>
+#include <culprit/report/portrait.hpp>
 #include <culprit/search/passes.hpp>
 #include <functional>
 #include <utility>
@@ -79,6 +80,8 @@ report conclude(prober& p, const named_policy& policy) {
   r.graph = lab.bound().graph;
   r.culprits = std::move(found.culprits);
   sort_by(r.culprits, [](const finding& f) { return f.nodes.empty() ? 0 : to_index(f.nodes.front()); });
+  for (const finding& f : first_few(r.culprits, most_portraits)) r.portraits.push_back(portray(lab, f));
+  r.error_path = std::move(found.error_path);
   r.harmless = std::move(found.harmless);
   r.drift = std::move(found.drift);
   r.other_failures = std::move(found.other_failures);

@@ -56,6 +56,13 @@ class report_writer {
              {"ops", graph_.ops().size()}, {"intermittent", r.intermittent}};
     if (!r.stopped.empty()) out["stopped"] = r.stopped;
     out["culprits"] = each(r.culprits);
+    for (std::size_t i = 0; i < r.portraits.size(); ++i) {
+      json& entry = out["culprits"][i];
+      entry["attributes"] = r.portraits[i].attributes;
+      entry["inputs"] = json::array();
+      for (const auto& [name, type] : r.portraits[i].inputs)
+        entry["inputs"].push_back({{"name", name}, {"type", type}});
+    }
     out["harmless"] = each(r.harmless);
     out["drift"] = each(r.drift);
     out["other_failures"] = json::array();

@@ -22,6 +22,26 @@ constexpr std::string_view to_string(verdict v) {
   return names[static_cast<std::size_t>(v)];
 }
 
+namespace detail {
+
+/// The largest error in each block of a tensor whose leading axes are joined into rows.
+struct error_map {
+  std::int64_t rows = 0, columns = 0;  // of the tensor
+  std::size_t height = 0, width = 0;   // in blocks
+  std::vector<double> blocks;
+};
+
+inline constexpr std::size_t most_portraits = 20;
+
+/// What the reports say of a culprit, beyond its ids.
+struct portrait {
+  std::vector<std::string> attributes;                      // by node of the culprit
+  std::vector<std::pair<std::string, std::string>> inputs;  // a name, and a dtype with a shape
+  error_map errors;
+};
+
+}  // namespace detail
+
 /// The answer of `find`. It keeps the graph's index, and nothing of the graph or the tensors.
 struct report {
   culprit::verdict verdict = verdict::unexplained;
@@ -45,6 +65,17 @@ struct report {
   std::size_t ops_compiled = 0;  ///< the sum of their sizes
   std::size_t pass_runs = 0;     ///< further runs, with some of the candidate's passes off
   std::vector<step> steps;
+  std::vector<traced_error> error_path;     ///< from the first run that exposed every value, if there was one
+  std::vector<detail::portrait> portraits;  // for the writers of reports: of the first culprits
+
+  /// True if the verdict is `clean`, so that a test can check it.
+  explicit operator bool() const { return verdict == verdict::clean; }
+
+  /// For GoogleTest's EXPECT_TRUE, which then prints it.
+  template <detail::assertion_result Result>
+  operator Result() const {
+    return Result(verdict == verdict::clean) << *this;
+  }
 
   /// The culprits' node names, a list for each culprit.
   [[nodiscard]] std::vector<std::vector<std::string>> names() const {

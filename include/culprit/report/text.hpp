@@ -7,6 +7,13 @@
 namespace culprit {
 namespace detail {
 
+inline std::string abridged(std::string_view text, std::size_t longest) {
+  std::size_t end = std::min(longest, text.size());
+  while (end > 0 && end < text.size() && (static_cast<unsigned char>(text[end]) & 0xc0U) == 0x80)
+    --end;  // not within a character
+  return printable(text.substr(0, end)) + (end < text.size() ? "..." : "");
+}
+
 inline std::string node_text(const graph_index& graph, node_id n) {
   const std::string_view op = graph.op(n);
   return printable(graph.name(n)) + (op.empty() ? "" : " (" + printable(op) + ')');
@@ -28,7 +35,7 @@ inline std::string outcome_text(const graph_index& graph, const outcome& result)
   if (!result.message.empty()) {
     const std::string_view message =
         std::string_view(result.message).substr(0, result.message.find_last_not_of(" \n") + 1);
-    return out + ": " + printable(message.substr(0, longest)) + (message.size() > longest ? "..." : "");
+    return out + ": " + abridged(message, longest);
   }
   if (result.passed()) return out + ", largest error " + brief(result.score);
   if (!result.wrong.empty()) out += " in " + printable(graph.name(result.wrong.front()));
@@ -64,25 +71,94 @@ inline std::string headline(const report& r) {
                             : "the graph still fails with these nodes on the reference";
 }
 
-inline void write_culprit(std::ostream& out, const graph_index& graph, const finding& found, std::size_t number) {
-  out << "culprit " << number << ": " << nodes_text(graph, found.nodes) << '\n';
-  if (!found.evidence.region) return;
+inline std::string culprit_text(const report& r, std::size_t number) {
+  const std::vector<node_id>& nodes = r.culprits[number].nodes;
+  if (number >= r.portraits.size() || nodes.size() > 8) return nodes_text(*r.graph, nodes);
+  std::string out;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const std::string& attributes = r.portraits[number].attributes[i];
+    const std::string_view op = r.graph->op(nodes[i]);
+    const std::string facts = printable(op) + (op.empty() || attributes.empty() ? "" : " ") + abridged(attributes, 120);
+    out += (i == 0 ? "" : ", ") + printable(r.graph->name(nodes[i])) + (facts.empty() ? "" : " (" + facts + ')');
+  }
+  return out;
+}
+
+inline std::string inputs_text(const report& r, std::size_t number) {
+  constexpr std::size_t most = 8;
+  if (number >= r.portraits.size()) return "";
+  std::string out;
+  for (const auto& [name, type] : first_few(r.portraits[number].inputs, most))
+    out += (out.empty() ? "" : ", ") + printable(name) + (type.empty() ? "" : " " + printable(type));
+  return r.portraits[number].inputs.size() > most ? out + ", ..." : out;
+}
+
+inline std::string evidence_text(const graph_index& graph, const finding& found) {
+  if (!found.evidence.region) return "";
   const std::size_t ran = found.evidence.region->ops.size();
-  out << "  "
-      << (ran > found.nodes.size() ? "in a region of " + counted(ran, "op")
+  return (ran > found.nodes.size() ? "in a region of " + counted(ran, "op")
           : ran == 1               ? "alone"
-                                   : "together")
-      << ": " << outcome_text(graph, found.evidence) << '\n';
-  if (!found.evidence.log.empty() && !found.evidence.message.ends_with(found.evidence.log))
-    out << log_text(found.evidence.log, 3);
+                                   : "together") +
+         ": " + outcome_text(graph, found.evidence);
+}
+
+inline std::string cure_text(const finding& found) {
+  std::string out;
+  for (const std::string& pass : found.cure.value_or(std::vector<std::string>()))
+    out += (out.empty() ? "" : " ") + printable(pass);
+  return out;
+}
+
+inline std::string remarks_text(const finding& found) {
+  std::string out;
+  const auto add = [&](const std::string& remark) { out += (out.empty() ? "" : "; ") + remark; };
   if (found.failure != found.evidence.kind)
-    out << "  in the graph, the failure is a " << to_string(found.failure) << '\n';
-  if (found.nodes.size() > 1)
-    out << (found.minimal ? "  no op or fusion group can be dropped\n" : "  not narrowed further\n");
-  if (!found.cure) return;
-  out << (found.cure->empty() ? "  turning off the candidate's passes does not help" : "  cured by turning off:");
-  for (const std::string& pass : *found.cure) out << ' ' << printable(pass);
+    add("in the graph, the failure is a " + std::string(to_string(found.failure)));
+  if (found.nodes.size() > 1) add(found.minimal ? "no op or fusion group can be dropped" : "not narrowed further");
+  if (found.cure)
+    add(found.cure->empty() ? "turning off the candidate's passes does not help"
+                            : "cured by turning off: " + cure_text(found));
+  return out;
+}
+
+/// Two lines each if there are several, so that three still fit in ten lines.
+inline void write_culprit(std::ostream& out, const report& r, std::size_t number) {
+  const finding& found = r.culprits[number];
+  const bool is_alone = r.culprits.size() == 1;
+  const std::string inputs = inputs_text(r, number), remarks = remarks_text(found);
+  out << "culprit " << number + 1 << ": " << culprit_text(r, number);
+  if (!inputs.empty()) out << (is_alone ? "\n  reads: " : " reads ") << inputs;
+  out << "\n  " << evidence_text(*r.graph, found);
+  if (!remarks.empty()) out << (is_alone ? "\n  " : "; ") << remarks;
   out << '\n';
+  const std::string& log = found.evidence.log;
+  if (is_alone && !found.evidence.message.ends_with(log.substr(log.rfind('\n') + 1))) out << log_text(log, 1);
+}
+
+inline std::string proof_text(const report& r) {
+  return "the graph passes, split into " + counted(r.plan.parts.size(), "part") + " with " +
+         std::to_string(r.plan.ops_on(side::reference).size()) + " of " + counted(r.graph->ops().size(), "op") +
+         " on the reference";
+}
+
+inline std::string cost_text(const report& r) {
+  return counted(r.probes, "probe") + ", " + counted(r.ops_compiled, "op") + " compiled" +
+         (r.pass_runs > 0 ? ", and " + counted(r.pass_runs, "run") + " with passes off" : "");
+}
+
+inline std::string advice_text(const report& r) {
+  switch (r.verdict) {
+    case verdict::clean: return "";
+    case verdict::found:
+      return (r.culprits.size() == 1 && !cure_text(r.culprits[0]).empty() ? "turn off " + cure_text(r.culprits[0])
+                                                                          : "run the graph by the fallback plan") +
+             ", and save a reproducer for the backend's maintainers";
+    case verdict::drift: return "run the graph by the fallback plan, or loosen the tolerance";
+    case verdict::unexplained: break;
+  }
+  if (!r.stopped.empty()) return "search again with a larger budget; a work folder keeps the probes between searches";
+  return r.smallest_failing ? "save a reproducer of the smallest failing region, and read the log of probes"
+                            : "read the log of probes";
 }
 
 inline void write_sources(std::ostream& out, const report& r) {
@@ -90,7 +166,7 @@ inline void write_sources(std::ostream& out, const report& r) {
   if (!r.drift.empty())
     out << (r.drift.front().added > 0 ? "largest sources of error:\n"
                                       : "no op differs alone: they round differently when fused\n");
-  for (const error_source& source : detail::first_few(r.drift, most)) {
+  for (const error_source& source : first_few(r.drift, most - 1)) {
     if (source.added == 0) break;
     out << "  " << brief(100 * source.share, 3) << "% " << node_text(*r.graph, source.node) << ", which adds "
         << brief(source.added) << '\n';
@@ -123,25 +199,22 @@ inline std::string to_string(const step& s, const graph_index& graph) {
 inline std::ostream& operator<<(std::ostream& out, const report& r) {
   const graph_index& graph = *r.graph;
   out << to_string(r.verdict) << ": " << detail::headline(r) << '\n';
-  if (r.whole && !r.whole->passed()) out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
+  if (r.whole && !r.whole->passed() && r.culprits.size() < 3)
+    out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
   if (r.intermittent) out << "the candidate is intermittent: two runs of one region disagreed\n";
-  constexpr std::size_t most = 20;
-  std::size_t number = 0;
-  for (const finding& found : detail::first_few(r.culprits, most)) detail::write_culprit(out, graph, found, ++number);
-  if (r.culprits.size() > most) out << "and " << r.culprits.size() - most << " more\n";
+  for (std::size_t i = 0; i < std::min(r.culprits.size(), detail::most_portraits); ++i)
+    detail::write_culprit(out, r, i);
+  if (r.culprits.size() > detail::most_portraits)
+    out << "and " << r.culprits.size() - detail::most_portraits << " more\n";
   detail::write_sources(out, r);
   if (r.smallest_failing)
     out << "smallest failing region: " << detail::nodes_text(graph, r.smallest_failing->region->ops) << '\n';
-  if (r.healed && r.healed->passed()) {
-    out << "proof: the graph passes, split into " << detail::counted(r.plan.parts.size(), "part") << " with "
-        << r.plan.ops_on(side::reference).size() << " of " << detail::counted(graph.ops().size(), "op")
-        << " on the reference\n";
-  } else if (r.healed) {
-    out << "healed graph: " << detail::outcome_text(graph, *r.healed) << '\n';
-  }
-  out << "cost: " << detail::counted(r.probes, "probe") << ", " << detail::counted(r.ops_compiled, "op") << " compiled";
-  if (r.pass_runs > 0) out << ", and " << detail::counted(r.pass_runs, "run") << " with passes off";
-  return out << '\n';
+  if (r.healed)
+    out << (r.healed->passed() ? "proof: " + detail::proof_text(r)
+                               : "healed graph: " + detail::outcome_text(graph, *r.healed))
+        << '\n';
+  out << "cost: " << detail::cost_text(r) << '\n';
+  return r ? out : out << "next: " << detail::advice_text(r) << '\n';
 }
 
 }  // namespace culprit

@@ -28,13 +28,21 @@ struct error_source {
   double share = 0;  ///< the estimated part of the outputs' squared error that comes from it
 };
 
+/// The error of one node in a run of the whole graph, relative to the size of its result.
+struct traced_error {
+  node_id node{};
+  double inherited = 0;  ///< what the reference would make of the candidate's inputs to it
+  double added = 0;
+};
+
 /// What a policy has learned so far.
 struct findings {
   std::vector<finding> culprits;
-  std::vector<error_source> harmless;   ///< they differ, but the outputs would pass with that alone
-  std::vector<error_source> drift;      ///< largest share first, when rounding adds up
-  std::vector<outcome> other_failures;  ///< met on the way, and not the one that was being followed
-  std::vector<node_id> also_healed;     ///< not to blame, but the plan needs them on the reference
+  std::vector<error_source> harmless;    ///< they differ, but the outputs would pass with that alone
+  std::vector<error_source> drift;       ///< largest share first, when rounding adds up
+  std::vector<outcome> other_failures;   ///< met on the way, and not the one that was being followed
+  std::vector<traced_error> error_path;  ///< in graph order; only nodes that differ
+  std::vector<node_id> also_healed;      ///< not to blame, but the plan needs them on the reference
   /// A failing region that could not be narrowed or proved. It makes the verdict unexplained.
   std::optional<outcome> unproved;
   std::size_t passes_needed = 1;  ///< how often the healed graph must pass

@@ -11,9 +11,13 @@ namespace culprit::detail {
 
 using storage_list = std::vector<std::span<const std::byte>>;
 
+/// Aligned by hand: glibc cannot reuse a freed aligned block for the next of its size, and grows without bound.
 inline std::shared_ptr<void> allocate_storage(std::size_t bytes) {
-  constexpr std::align_val_t alignment{64};
-  return {::operator new(bytes, alignment), [](void* memory) { ::operator delete(memory, alignment); }};
+  constexpr std::size_t alignment = 64;
+  std::size_t room = bytes + alignment;
+  void* start = ::operator new(room);
+  const std::shared_ptr<void> block(start, [](void* memory) { ::operator delete(memory); });
+  return {block, std::align(alignment, bytes, start, room)};
 }
 
 inline void list_storages(std::span<const packed> values, storage_list& out) {

@@ -13,6 +13,7 @@ namespace culprit {
 ///   view(t)    a tensor_view of it
 ///   clone(t)   a copy that shares no memory; needed if the type is move-only or its copies share
 ///   borrows    true for a type that never owns its memory: it can be compared, but not cloned
+///   default_rule   how a search compares, unless it is told otherwise
 ///   storage(t)   the bytes of the whole allocation that it lies in, so that a saved view keeps its offset
 ///   make(view, owner)    a tensor with the view's contents, for loading; `owner` keeps them alive
 ///

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <culprit/adapt/onnx/external_data.hpp>
+#include <culprit/adapt/onnx/text.hpp>
 #include <culprit/graph/indexed_graph.hpp>
 #include <filesystem>
 #include <fstream>
@@ -208,6 +209,18 @@ struct culprit::graph_traits<culprit::onnx::model> {
 
   static std::string op(const model& m, std::size_t n) {
     return m.entries()[n].node == nullptr ? "" : m.entries()[n].node->op_type();
+  }
+
+  static std::string attributes(const model& m, std::size_t n) {
+    return m.entries()[n].node == nullptr ? "" : detail::attributes_text(*m.entries()[n].node);
+  }
+
+  static std::string constant_type(const model& m, std::size_t n) {
+    const model::entry& e = m.entries()[n];
+    const bool holds_tensor = e.node != nullptr && e.node->attribute_size() == 1 && e.node->attribute(0).has_t();
+    return e.initializer != nullptr ? detail::type_text(*e.initializer)
+           : holds_tensor           ? detail::type_text(e.node->attribute(0).t())
+                                    : "";
   }
 
   static bool is_tensor(const model& m, std::size_t n) {

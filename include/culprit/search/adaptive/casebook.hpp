@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/search/adaptive/members.hpp>
 #include <culprit/search/adaptive/proof.hpp>
 #include <culprit/search/adaptive/witness.hpp>
 #include <vector>
@@ -104,14 +105,10 @@ class casebook {
     const graph_index& graph = lab_.graph();
     const finding whole = out_.culprits[at];
     const observation& seen = lab_.probe(whole.nodes, observable(graph, whole.nodes), w.passes_needed()).seen;
-    const value_map held = tracer::differing(seen);
+    const member_check check(w, tracing_, seen);
     std::vector<finding> members;
     for (const node_id n : whole.nodes) {
-      const region_ids alone = cut(graph, {n}, observable(graph, {&n, 1}));
-      const auto added = tracing_.added_error(alone, held);
-      // A member that reads what another overwrote means something else alone.
-      if (!added || added->passed || !w.noise().is_exceeded_by_one(*added) || !reference_repeats_itself(alone))
-        continue;
+      if (!check.is_wrong(n)) continue;
       members.push_back(whole);
       members.back().nodes = {n};
     }

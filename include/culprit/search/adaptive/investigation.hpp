@@ -114,7 +114,7 @@ class investigation {
   /// Some backends throw on a node only because its inputs no longer come from their producers.
   bool is_caused_by_the_cut(const witness& w, const failing_set& group) {
     const outcome& whole = lab_.probe_whole().seen.result;
-    if (group.result().signature == whole.signature) return false;
+    if (group.result().signature == whole.signature || group.result().message == wrong_gradient_message) return false;
     if (whole.kind == status::mismatch) {
       // The whole graph ran these nodes without it, unless that was luck.
       lab_.insist(*whole.region, flaky_passes_ + 1);
@@ -164,6 +164,7 @@ class investigation {
     lab_.narrow_to(lab_.units().ops(book_.open()).size());
     const trace& t = trace_.emplace(tracing_.run(book_.open()));
     if (!t.seen.ran()) book_.note_other(t.seen.result);
+    if (out_.error_path.empty()) out_.error_path = t.path;
     noise_.level = std::max(noise_.level, t.noise_level());
     const std::size_t before = book_.healed_count();
     deferred_ = unconfirmed_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/probe/laboratory.hpp>
+#include <culprit/search/policy.hpp>
 #include <functional>
 #include <optional>
 #include <range/v3/algorithm/nth_element.hpp>
@@ -50,6 +51,7 @@ struct trace {
   observation seen;
   value_map differing;         // the candidate's values that are not the reference's, bit for bit
   std::vector<entry> entries;  // the units that added anything, in order
+  std::vector<traced_error> path;
   std::size_t float_units = 0;
 
   /// The error that a quarter of the float units reach. A handful of faults cannot raise it.
@@ -113,7 +115,16 @@ class tracer {
       if (total.identical) continue;
       const region_ids region = alone(out.scope[i]);
       const bool tainted = reads_any(region, out.differing);
-      const judgement added = tainted ? added_error(region, out.differing).value_or(judgement{}) : total;
+      judgement added = total;
+      double inherited = 0;
+      if (tainted) {
+        const auto expected = recompute(region, out.differing);
+        added = expected ? judge(region.outputs, *expected, lab_.reference().gather(region.outputs, out.differing))
+                         : judgement{};
+        inherited = added.identical ? total.error
+                                    : judge(region.outputs, lab_.reference().gather(region.outputs), *expected).error;
+      }
+      out.path.push_back({region.ops.back(), inherited, added.error});
       if (!added.identical) out.entries.push_back({out.scope[i], added, tainted});
     }
     return out;
