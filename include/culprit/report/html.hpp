@@ -98,6 +98,8 @@ inline std::string to_html(const report& r) {
             detail::html_figure(detail::draw_error_path(r, roles),
                                 "Relative error of each op, in a run that exposes every value. Blue: inherited from "
                                 "its inputs. Red: added by the op itself.");
+  } else if (r.whole && r.whole->kind == status::mismatch && r.policy == "adaptive" && r.stopped.empty()) {
+    body += tag("h2", "", "Error along the graph") + tag("p", "", "No op was seen to differ while every value was exposed, which turns fusion off.");
   }
   return "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" "
          "content=\"width=device-width\">" +

@@ -24,7 +24,7 @@ inline std::vector<role> roles_in(const report& r) {
   return out;
 }
 
-/// The nodes nearest to `centre`, with those first, in graph order.
+/// The nodes nearest to `centre`, in graph order. Of constants, only its own.
 inline std::vector<node_id> neighbourhood(const graph_index& graph, std::span<const node_id> centre, std::size_t steps,
                                           std::size_t most) {
   std::set<node_id> chosen;
@@ -35,7 +35,9 @@ inline std::vector<node_id> neighbourhood(const graph_index& graph, std::span<co
   for (const node_id n : centre) add(n);
   for (std::size_t step = 0; step < steps && !rim.empty(); ++step) {
     for (const node_id n : std::exchange(rim, {})) {
-      for (const value_id v : graph.inputs(n)) add(graph.producer(v));
+      for (const value_id v : graph.inputs(n)) {
+        if (step == 0 || graph.kind(graph.producer(v)) != node_kind::constant) add(graph.producer(v));
+      }
       if (graph.kind(n) != node_kind::constant) for_each_reader(graph, n, add);
     }
   }

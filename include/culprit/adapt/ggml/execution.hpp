@@ -103,6 +103,15 @@ class ggml_execution {
     return bytes;
   }
 
+  /// On Mesa's software driver, a Vulkan backend corrupts the heap if it runs again after buffers of an
+  /// earlier graph were freed. One that has run nothing yet does not.
+  static ggml_backend_ptr fresh_if_needed(ggml_backend_t backend) {
+    ggml_backend_dev_t device = ggml_backend_get_device(backend);
+    const bool is_needed =
+        device != nullptr && std::string_view(ggml_backend_dev_description(device)).starts_with("llvmpipe");
+    return ggml_backend_ptr(is_needed ? ggml_backend_dev_init(device, nullptr) : nullptr);
+  }
+
   static ggml_context_ptr context_for(std::size_t tensors) {
     return ggml_context_ptr(
         ggml_init({tensors * ggml_tensor_overhead() + ggml_graph_overhead_custom(tensors, false), nullptr, true}));
@@ -157,7 +166,9 @@ class ggml_execution {
       ggml_backend_tensor_set(copies_.at(storage), bytes_of(storage).data(), 0, ggml_nbytes(storage));
       if (is_only_read) memory_.erase(storage);  // or the host would hold all the weights again
     }
-    if (const ggml_status status = ggml_backend_graph_compute(backend, graph); status != GGML_STATUS_SUCCESS)
+    const ggml_backend_ptr fresh = fresh_if_needed(backend);
+    if (const ggml_status status = ggml_backend_graph_compute(fresh ? fresh.get() : backend, graph);
+        status != GGML_STATUS_SUCCESS)
       throw error(std::string(ggml_backend_name(backend)) + ": " + ggml_status_to_string(status));
     for (const node storage : changed) {
       memory_[storage].resize(ggml_nbytes(storage));

@@ -147,11 +147,11 @@ inline std::string draw_error_path(const report& r, const std::vector<role>& rol
 /// Which part of the graph a probe ran.
 inline std::string draw_span(const graph_index& graph, const std::vector<node_id>& ops) {
   constexpr double width = 160;
-  const auto x = [&](node_id n) {
-    return width * static_cast<double>(to_index(n)) / static_cast<double>(graph.node_count());
-  };
-  const double length = std::max(2.0, x(ops.back()) - x(ops.front()) + width / static_cast<double>(graph.node_count()));
-  return svg(width, 8, "Its place in the graph",
+  const auto all = graph.ops();
+  const double each = width / static_cast<double>(all.size());
+  const auto x = [&](node_id n) { return each * static_cast<double>(std::ranges::lower_bound(all, n) - all.begin()); };
+  const double length = std::max(2.0, x(ops.back()) - x(ops.front()) + each);
+return svg(width, 8, "Its place in the graph",
              svg_box("track", 0, 3, width, 2) + svg_box("span", x(ops.front()), 0, length, 8));
 }
 

@@ -54,7 +54,7 @@ dl { display: grid; grid-template-columns: max-content 1fr; gap: 2px 14px; margi
 .pair { display: flex; flex-wrap: wrap; gap: 8px 32px; justify-content: space-evenly; align-items: center }
 figure { margin: 10px 0; max-width: 100% } .pair figure { text-align: center } figcaption { font-size: 13px } svg { max-width: 100% }
 pre { background: var(--panel); padding: 8px; overflow: auto } table { border-collapse: collapse; width: 100%; font-size: 13px }
-th, td { text-align: left; padding: 3px 8px; border-top: 1px solid var(--line); vertical-align: top } td:nth-child(-n+3) { white-space: nowrap }
+th, td { text-align: left; padding: 3px 8px; border-top: 1px solid var(--line); vertical-align: top } th, td:nth-child(-n+3) { white-space: nowrap }
 .found, .mismatch, .error, .crash, .timeout { color: var(--bad) } .clean, .pass { color: var(--good) } .drift, .unexplained, .invalid { color: var(--warn) }
 text { fill: var(--ink); font-size: 12px; pointer-events: none } .middle { text-anchor: middle } .end { text-anchor: end } .soft { fill: var(--soft); font-size: 11px }
 .edge { fill: none; stroke: var(--soft) } .rule, .track { fill: var(--line) } .field { fill: var(--panel); stroke: var(--line) } .heat, .added { fill: var(--bad) }
