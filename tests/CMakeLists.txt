@@ -17,8 +17,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS core-sources.txt)
 culprit_program(core-tests ${core_sources} USES culprit::doctest rapidcheck culprit::eigen culprit::json)
 target_compile_definitions(core-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 # Every file would compile the searches afresh, so they are joined into two, at a low level.
-option(CULPRIT_UNITY "Compile the core tests as two files" ON)
-set_target_properties(core-tests PROPERTIES UNITY_BUILD ${CULPRIT_UNITY} UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(core-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 target_compile_options(core-tests PRIVATE -O1)
 foreach(area graph tensor compare probe search report adapt)
   add_test(NAME ${area} COMMAND core-tests --source-file=*/tests/${area}/*)
@@ -30,7 +29,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS process-sources.t
 culprit_program(process-tests ${process_sources} USES culprit::compiled culprit::doctest rapidcheck culprit::eigen)
 target_compile_definitions(process-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(process-tests PRIVATE -O0)
-set_target_properties(process-tests PROPERTIES UNITY_BUILD ${CULPRIT_UNITY} UNITY_BUILD_BATCH_SIZE 5)
+set_target_properties(process-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 foreach(area probe store repro guard)
   add_test(NAME ${area}-processes COMMAND process-tests --source-file=*/tests/${area}/*)
   set_tests_properties(${area}-processes PROPERTIES LABELS ${area} FAIL_REGULAR_EXPRESSION "test cases: +0 ")
@@ -54,10 +53,27 @@ if(TARGET example-ggml)
   # Without this, ggml passes over Mesa's software device.
   set_tests_properties(ggml PROPERTIES ENVIRONMENT GGML_VK_VISIBLE_DEVICES=0)
 endif()
+# Header-only, as the other programs are not.
+add_executable(compatibility-tests compatibility/api_0_1.cpp)
+target_link_libraries(compatibility-tests PRIVATE culprit::guard)
+target_compile_options(compatibility-tests PRIVATE -O0)
+add_test(NAME compatibility COMMAND compatibility-tests)
+
+# tests/fuzz/run links these with libFuzzer. They are listed for clang-tidy.
+add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL fuzz/npy.cpp fuzz/signature.cpp fuzz/bundle.cpp)
+target_link_libraries(fuzz-sources PRIVATE culprit::compiled)
+target_compile_definitions(fuzz-sources PRIVATE CULPRIT_FIXTURES="")
+
 culprit_has(has_gtest "the GoogleTest assertions" gtest)
 if(has_gtest)
   culprit_test(gtest report report/gtest_test.cpp USES culprit::gtest)
 endif()
+
+# For a build with CULPRIT_SANITIZE=thread.
+add_executable(thread-tests EXCLUDE_FROM_ALL main.cpp guard/cache_test.cpp)
+target_link_libraries(thread-tests PRIVATE culprit::compiled culprit::doctest)
+target_compile_definitions(thread-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+set_target_properties(thread-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 culprit_program(scale-tests compare/scale_test.cpp USES culprit::doctest)
 add_test(NAME scale COMMAND scale-tests)

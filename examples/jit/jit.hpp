@@ -3,6 +3,7 @@
 
 #include <culprit/adapt/eigen.hpp>
 #include <culprit/culprit.hpp>
+#include <filesystem>
 #include <fstream>
 #include <map>
 #include <string>

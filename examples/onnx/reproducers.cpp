@@ -28,11 +28,9 @@ worker_request limits_of(const culprit::bundle_label& label) {
 }
 
 culprit::outcome try_case(const test_case& saved, const backend& candidate) {
-  std::vector<const value*> inputs;
-  for (const value& input : saved.inputs) inputs.push_back(&input);
   const comparator compare = with_truth({saved.label.rule, {}}, saved.graph, saved.inputs);
   const culprit::region whole{culprit::indexed_graph(saved.graph)};
-  return culprit::try_region(whole, culprit::arguments<const value>(inputs), saved.expected, candidate, compare,
+  return culprit::try_region(whole, culprit::lend(saved.inputs), saved.expected, candidate, compare,
                              saved.label.attempts)
       .result;
 }

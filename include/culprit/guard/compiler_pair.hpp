@@ -74,9 +74,7 @@ class compiler_pair : public std::enable_shared_from_this<compiler_pair<G, T>> {
     if (!checks_gradients(code) || !trusted.gradients) return std::nullopt;
     const std::vector<T> weights = loss_weights(outputs);
     const auto gradients_of = [&](const compiled<T>& either) {
-      return preserving(options.state, [&] {
-        return either.gradients(cloned<T>(inputs).lend(), arguments<const T>(addresses(weights)));
-      });
+      return preserving(options.state, [&] { return either.gradients(cloned<T>(inputs).lend(), lend(weights)); });
     };
     const std::vector<T> expected = gradients_of(trusted);
     return first_difference(expected, gradients_of(code), "gradient");

@@ -116,8 +116,7 @@ class guard {
     const std::lock_guard lock(shared_->mutex);
     return detail::preserving(settings, [&] {
       if (kit.configure) kit.configure(saved.label.settings);
-      return shared_->compilers->backend(backend).run(saved.graph.body(),
-                                                      arguments<const T>(detail::addresses(saved.inputs)));
+      return shared_->compilers->backend(backend).run(saved.graph.body(), lend(saved.inputs));
     });
   }
 

@@ -14,6 +14,10 @@ struct scored {
   double score = 0;
 };
 
+/// A rule that can be written to a file, or none.
+using stock_rule = std::variant<std::monostate, rules::scaled, rules::allclose, rules::exact, rules::ulp, rules::nmse,
+                                rules::cosine, rules::three_way>;
+
 namespace detail {
 
 /// One value's verdict, with what a search needs to tell a fault from rounding.
@@ -59,10 +63,6 @@ inline judgement judgement_from(const comparison& c) {
   return out;
 }
 
-/// A rule that can be written to a file, or none.
-using stock_rule = std::variant<std::monostate, rules::scaled, rules::allclose, rules::exact, rules::ulp, rules::nmse,
-                                rules::cosine, rules::three_way>;
-
 template <class T>
 bool is_on_host(const T& value) {
   bool on_host = true;
@@ -87,11 +87,11 @@ class comparator {
 
   template <rule Rule>
   comparator(Rule decide) : comparator([decide](const T& e, const T& a) { return compare(e, a, decide); }) {
-    if constexpr (std::constructible_from<detail::stock_rule, Rule>) rule_ = decide;
+    if constexpr (std::constructible_from<stock_rule, Rule>) rule_ = decide;
   }
 
   /// For bundles. With no rule, it is `otherwise`.
-  comparator(const detail::stock_rule& stored, const comparator& otherwise) : comparator(otherwise) {
+  comparator(const stock_rule& stored, const comparator& otherwise) : comparator(otherwise) {
     if constexpr (comparable<T>) {
       std::visit(
           [this]<class Rule>(const Rule& held) {
@@ -119,7 +119,7 @@ class comparator {
   }
 
   /// For bundles and journals.
-  [[nodiscard]] const detail::stock_rule& stock() const { return rule_; }
+  [[nodiscard]] const stock_rule& stock() const { return rule_; }
 
   /// For the searches. Fills in `figures` where there are any.
   detail::judgement operator()(const T& expected, const T& actual, const std::string& name, comparison& figures) const {
@@ -153,7 +153,7 @@ class comparator {
   }
 
   std::function<detail::judgement(const T&, const T&, const std::string&, comparison&)> judge_;
-  detail::stock_rule rule_;
+  stock_rule rule_;
 };
 
 }  // namespace culprit

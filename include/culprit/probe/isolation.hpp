@@ -85,7 +85,7 @@ worker_service service_for(const framework<G, T>& kit) {
     const auto inputs = std::make_shared<const std::vector<T>>(unpack_each<T>(job.inputs));
     return [part = load_region(kit, folder, inputs->size(), job.outputs), inputs,
             b = job.passes_off.empty() ? plain : plain.without(job.passes_off)] {
-      const auto results = std::make_shared<std::vector<T>>(b.run(part.body(), arguments<const T>(addresses(*inputs))));
+      const auto results = std::make_shared<std::vector<T>>(b.run(part.body(), lend(*inputs)));
       std::vector<packed> out = pack_each(*results);
       for (packed& result : out)
         result.owner = std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(results, result.owner);

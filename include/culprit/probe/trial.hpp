@@ -46,6 +46,8 @@ trial<T> try_region(const region<G>& r, std::type_identity_t<arguments<const T>>
   return out;
 }
 
+namespace detail {
+
 /// A backend for which a region that cannot be exported is invalid, and no failure.
 template <graph G, class T>
 any_backend<G, T> skipping_export_errors(any_backend<G, T> b) {
@@ -58,4 +60,5 @@ any_backend<G, T> skipping_export_errors(any_backend<G, T> b) {
   };
 }
 
+}  // namespace detail
 }  // namespace culprit

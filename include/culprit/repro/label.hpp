@@ -27,7 +27,7 @@ struct bundle_label {
   std::string framework{};
   std::size_t outputs = 0;
   text_map machine{}, environment{};
-  detail::stock_rule rule{};
+  stock_rule rule{};
 };
 
 /// Throws bad_input unless the folder is empty or absent, and could be written. For before a long search.

@@ -62,7 +62,7 @@ std::vector<reproducer> save_reproducers(const std::filesystem::path& folder, co
         // What is tried is what was read back, judged as the reproducer will judge it.
         bundle<G, T> saved = load_bundle(into, kit);
         const trial<T> tried =
-            try_region(saved.graph.body(), arguments<const T>(detail::addresses(saved.inputs)), saved.expected,
+            try_region(saved.graph.body(), lend(saved.inputs), saved.expected,
                        pool.backend(label.candidate, chosen.limits), comparator<T>(label.rule, kit.compare), attempts);
         if (!tried.actual.empty()) store(into / "values").save("actual", tried.actual);
         if (tried.result.failed()) detail::set_failure(saved.label, saved.graph.body().whole().index(), tried.result);

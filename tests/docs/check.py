@@ -1,0 +1,108 @@
+"""Compiles each header alone and every C++ snippet of the docs, and checks which way includes point.
+
+usage: check.py BUILD_DIR [layers] [snippets] [headers] [linking]
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+LIBRARY = ROOT / "include/culprit"
+LAYERS = "config error graph tensor compare store probe search report hunt culprit repro guard adapt".split()
+FRAMEWORKS = {"libtorch": "torch", "ggml": "ggml", "onnx": "onnx|opencv"}
+CACHE = (Path(sys.argv[1]) / "CMakeCache.txt").read_text()
+HEADERS = sorted(path.relative_to(LIBRARY).as_posix() for path in LIBRARY.rglob("*.hpp"))
+
+
+def framework_of(text):
+    return next((name for name in FRAMEWORKS if f"adapt/{name}" in text), None)
+
+
+def command(text):
+    """Frameworks stay apart, since LibTorch brings a protobuf of its own."""
+    wanted = "|".join(filter(None, ["Eigen", FRAMEWORKS.get(framework_of(text))]))
+    folders = re.findall(rf"^CULPRIT_PATH_(?:{wanted})\w*:PATH=(.*)$", CACHE, re.M)
+    flags = ["-std=c++20", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror", f"-I{ROOT}/include"]
+    if "thrust" in text:
+        folders += re.findall(r"^THRUST_INCLUDE_DIR:PATH=(.*)$", CACHE, re.M)
+        folders += [str(Path(folder).parent) for folder in folders if folder.endswith("cccl")]
+        flags.append("-DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP")
+    folders = [f"-isystem{folder}" for folder in folders if folder != "/usr/include"]
+    return [os.environ.get("CXX", "g++"), *flags, *folders, "-DONNX_ML", "-DONNX_NAMESPACE=onnx"]
+
+
+def compile_text(text, *flags):
+    done = subprocess.run([*command(text), *flags, "-xc++", "-"], input=text, capture_output=True, text=True)
+    return done.stderr[:4000] if done.returncode else ""
+
+
+def includes(headers):
+    return "".join(f"#include <culprit/{header}>\n" for header in headers)
+
+
+def layers():
+    def check(path):
+        own = LAYERS.index(path.relative_to(LIBRARY).parts[0].split(".")[0])
+        wrong = [n for n in re.findall(r"#include <culprit/(\w+)", path.read_text()) if LAYERS.index(n) > own]
+        return f"{path} includes {wrong}, which lie above it" if wrong else ""
+
+    return [lambda path=path: check(path) for path in LIBRARY.rglob("*.?pp")]
+
+
+def snippets():
+    """A snippet is a program, a declaration, or statements. Those for one framework share a file."""
+    programs, shared = [], {}
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        text = page.read_text()
+        for block in re.finditer(r"^```cpp\n(.*?)^```", text, re.M | re.S):
+            line = text.count("\n", 0, block.start()) + 2
+            code = f'#line {line} "{page}"\n{block[1]}'
+            if "int main(" in code:
+                programs.append(code)
+                continue
+            parts = shared.setdefault(framework_of(code), [f'#include "{ROOT}/tests/docs/prelude.hpp"'])
+            parts += re.findall(r"^#include.*$", code, re.M)
+            code = re.sub(r"^#include.*$", "", code, flags=re.M)
+            is_declaration = re.search(r'"\n\s*(template|struct|inline)\b', code)
+            parts.append(code if is_declaration else f"void snippet_{len(parts)}() {{\n{code}}}")
+    flags = ["-fsyntax-only", "-DCULPRIT_COMPILED", "-Wno-unused"]
+    return [lambda text=text: compile_text(text, *flags) for text in programs + list(map("\n".join, shared.values()))]
+
+
+def headers():
+    # The .ipp files are left to linking(), which saves a third of the time.
+    return [
+        lambda header=header: compile_text(includes([header]), "-fsyntax-only", "-DCULPRIT_COMPILED")
+        for header in HEADERS
+    ]
+
+
+def linking():
+    def check(group):
+        with tempfile.TemporaryDirectory() as folder:
+            problem = compile_text(includes(group), "-c", "-o", f"{folder}/all.o")
+            # The same object twice is two translation units.
+            link = ["ld", "-r", f"{folder}/all.o", f"{folder}/all.o", "-o", f"{folder}/twice.o"]
+            return problem or subprocess.run(link, capture_output=True, text=True).stderr
+
+    groups = {}
+    for header in HEADERS:
+        groups.setdefault(framework_of(header), []).append(header)
+    return [lambda group=group: check(group) for group in groups.values()]
+
+
+def main():
+    jobs = [job for name in sys.argv[2:] or ["layers", "linking", "snippets", "headers"] for job in globals()[name]()]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        problems = [problem for problem in pool.map(lambda job: job(), jobs) if problem]
+    print(*problems, f"{len(jobs) - len(problems)} of {len(jobs)} checks passed", sep="\n")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
