@@ -13,7 +13,22 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 LIBRARY = ROOT / "include/culprit"
-LAYERS = "config error graph tensor compare store probe search report hunt culprit repro guard adapt".split()
+LAYERS = [
+    "config",
+    "error",
+    "graph",
+    "tensor",
+    "compare",
+    "store",
+    "probe",
+    "search",
+    "report",
+    "hunt",
+    "culprit",
+    "repro",
+    "guard",
+    "adapt",
+]
 FRAMEWORKS = {"libtorch": "torch", "ggml": "ggml", "onnx": "onnx|opencv"}
 CACHE = (Path(sys.argv[1]) / "CMakeCache.txt").read_text()
 HEADERS = sorted(path.relative_to(LIBRARY).as_posix() for path in LIBRARY.rglob("*.hpp"))
