@@ -7,7 +7,8 @@
 #include <iostream>
 
 /// Cancels exp(log(x)), and takes the relu before them away too.
-std::shared_ptr<torch::jit::Graph> simplify(std::shared_ptr<torch::jit::Graph> g) {
+std::shared_ptr<torch::jit::Graph> simplify(const std::shared_ptr<torch::jit::Graph>& given) {
+  auto g = given->copy();
   torch::jit::SubgraphRewriter rewriter;
   rewriter.RegisterRewritePattern(R"(graph(%x):
   %positive = aten::relu(%x)

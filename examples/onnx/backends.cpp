@@ -116,6 +116,15 @@ std::string version_of(const std::string& name) {
   return "a program with the hash " + std::to_string(std::hash<std::string>()(contents.str()));
 }
 
+void check_not_broken(const backend& candidate, const std::string& advice) try {
+  culprit::run(one_relu(), std::vector<value>{culprit::buffer(culprit::dtype::float32, {1, 1, 2, 2})}, candidate);
+} catch (const culprit::backend_error& failure) {
+  throw culprit::harness_error(std::string("the command fails on every model, even a single Relu: ") + failure.what() +
+                               advice);
+} catch (const culprit::unsupported&) {
+  return;
+}
+
 backend refusing_if_broken(backend candidate, const std::string& advice) {
   struct watched {
     backend inner;
@@ -130,19 +139,8 @@ backend refusing_if_broken(backend candidate, const std::string& advice) {
         *failures = std::numeric_limits<int>::min();
         return results;
       } catch (const culprit::backend_error&) {
-        if (++*failures == suspicious) try_one_relu();
+        if (++*failures == suspicious) check_not_broken(inner, advice);
         throw;
-      }
-    }
-
-    void try_one_relu() const {
-      try {
-        culprit::run(one_relu(), std::vector<value>{culprit::buffer(culprit::dtype::float32, {1, 1, 2, 2})}, inner);
-      } catch (const culprit::backend_error& failure) {
-        throw culprit::harness_error(std::string("the command fails on every model, even a single Relu: ") +
-                                     failure.what() + advice);
-      } catch (const culprit::unsupported&) {
-        return;
       }
     }
   };

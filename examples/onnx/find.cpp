@@ -8,6 +8,7 @@
 #include <culprit/repro/label.hpp>
 #include <culprit/store/printed.hpp>
 #include <iostream>
+#include <set>
 
 #include "reports.hpp"
 #include "reproducers.hpp"
@@ -69,6 +70,8 @@ void check_request(const find_request& request) {
   if (request.find_all && request.search == "accumulate")
     throw culprit::bad_input("the accumulate search stops at its first culprit; expected no --find-all");
   if (request.repro) culprit::check_bundle_folder(*request.repro);
+  std::set<fs::path> taken;
+  if (request.repro) taken.insert(fs::weakly_canonical(fs::absolute(*request.repro)));
   for (const auto& file : {request.json, request.html, request.dot, request.fixed}) {
     if (!file) continue;
     std::error_code absent;
@@ -77,6 +80,11 @@ void check_request(const find_request& request) {
     }
     if (fs::equivalent(*file, request.model, absent))
       throw culprit::bad_input("'" + file->string() + "' is the model; expected another file to write");
+    const fs::path full = fs::weakly_canonical(fs::absolute(*file));
+    const bool is_in_repro = request.repro && fs::equivalent(full.parent_path(), *request.repro, absent);
+    if (!taken.insert(full).second || is_in_repro || (request.inputs && fs::equivalent(*file, *request.inputs, absent)))
+      throw culprit::bad_input("'" + file->string() +
+                               "' clashes with another option's path; expected a file of its own");
   }
 }
 
@@ -165,6 +173,9 @@ int find(const launcher& runtimes, const find_request& request) {
   if (!request.verbose && !request.quiet) options.on_progress = display;
 
   culprit::hunt hunt(m, inputs, reference, candidate, options);
+  // A new journal has dropped the note of the smallest region, whose test case is then another search's.
+  if (!request.work_dir.empty() && !fs::exists(request.work_dir / "smallest.json"))
+    fs::remove_all(request.work_dir / "smallest");
   const culprit::report report = search(hunt, request, lowest);
   display.clear();
   culprit::print(report);

@@ -74,8 +74,11 @@ int run(const launcher& runtimes, const run_request& request) {
   if (request.reference)
     saved.expected = culprit::run(saved.graph, saved.inputs, runtimes.start(*request.reference, limits));
 
-  const culprit::outcome result =
-      try_case(saved, runtimes.start(request.candidate.value_or(saved.label.candidate), limits));
+  const std::string name = request.candidate.value_or(saved.label.candidate);
+  const backend candidate = runtimes.start(name, limits);
+  const culprit::outcome result = try_case(saved, candidate);
+  if (is_command(name) && result.kind == culprit::status::error && result.kind != saved.label.failure)
+    check_not_broken(candidate);
   std::cout << to_string(result, culprit::indexed_graph(saved.graph).index()) << '\n';
   if (result.failed() && result.kind != saved.label.failure)
     note("when it was saved, the failure was: " + std::string(to_string(saved.label.failure)));

@@ -187,4 +187,15 @@ TEST_CASE("a leaf without data is named") {
   CHECK_THROWS_WITH(culprit::ggml::find(graph, named("CPU"), named("CPU")), doctest::Contains("'x' has no data"));
 }
 
+TEST_CASE("a branch that is not selected is no part of the graph") {
+  const ggml_context_ptr c(ggml_init({std::size_t{1} << 20U, nullptr, false}));
+  ggml_cgraph* graph = ggml_new_graph(c.get());
+  ggml_tensor* x = ggml_new_tensor_1d(c.get(), GGML_TYPE_F32, 4);
+  std::array branches{ggml_sqr(c.get(), x), ggml_set_name(ggml_neg(c.get(), x), "chosen")};
+  ggml_build_forward_select(graph, branches.data(), 2, 1);
+  const culprit::indexed_graph indexed(*graph);
+  REQUIRE(indexed.index().ops().size() == 1);
+  CHECK(indexed.index().name(indexed.index().ops()[0]) == "chosen");
+}
+
 }  // namespace

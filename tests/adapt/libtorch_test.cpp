@@ -210,4 +210,53 @@ TEST_CASE("the guard finds an op that autograd gets wrong after a pass, and its 
   CHECK_NOTHROW(culprit::guard(detaching, interpreter{}, options)(*g)(inputs));
 }
 
+TEST_CASE("writes that pass through attributes, lists and dropout reach their readers, and not the module") {
+  torch::jit::Module module("model");
+  module.register_buffer("count", at::zeros({4}));
+  module.register_attribute("history", c10::ListType::ofTensors(), std::vector<Tensor>{at::zeros({4})});
+  module.define(R"(def forward(self, x):
+  self.count.add_(x)
+  self.history[0].add_(x)
+  y = x.neg()
+  tripled = torch.dropout(y, 0.5, False).mul_(3.0)
+  return (y + self.count).tanh() + self.history[0] + tripled
+)");
+  const graph_ptr g = culprit::libtorch::to_graph(module);
+  const values inputs{at::randn({4})};
+  const auto unchanged = [](const graph_ptr& same) { return same; };
+  CHECK(culprit::find(*g, inputs, interpreter{}, interpreter{unchanged}));
+  CHECK(blamed(culprit::find(*g, inputs, interpreter{}, rewriting("aten::tanh", [](Graph&, Node& n) {
+          n.output()->replaceAllUsesWith(n.input());
+        }))) == op_lists{{"aten::tanh"}});
+  const values outputs = culprit::run(*g, inputs, interpreter{});
+  CHECK(culprit::compare(module.forward(inputs), outputs[0]));
+}
+
+TEST_CASE("bfloat16 reaches factories, lists of weights and arithmetic on integers") {
+  torch::jit::Module module("model");
+  module.register_attribute("weights", c10::ListType::ofTensors(), std::vector<Tensor>{at::eye(4)});
+  module.define(R"(def forward(self, x):
+  y = x.matmul(torch.ones([4, 4])) + torch.arange(4) / 2
+  return y.matmul(self.weights[0])
+)");
+  CHECK(culprit::find(*culprit::libtorch::to_graph(module), values{at::ones({2, 4})}, interpreter{},
+                      interpreter{.precision = at::kBFloat16}));
+}
+
+TEST_CASE("after a failure, the guard leaves in the caller's tensor what the graph writes to it") {
+  torch::jit::Module module("model");
+  module.define("def forward(self, x):\n  x.add_(1.0)\n  return x.sigmoid()\n");
+  const graph_ptr g = culprit::libtorch::to_graph(module);
+  const auto doubling =
+      rewriting("aten::add_", [](Graph& into, Node& n) { n.replaceInput(1, into.insertConstant(2.0)); });
+  const test::scratch folder;
+  const auto f = culprit::guard<Graph, c10::IValue>(
+      doubling, interpreter{},
+      {.level = culprit::repro_level::accuracy, .folder = folder.path, .heal = true, .warn = {}})(*g);
+  const Tensor x = at::zeros({4});
+  f(values{x});
+  f(values{x});
+  CHECK(x.equal(at::full({4}, 2.0)));
+}
+
 }  // namespace

@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -22,6 +23,12 @@ template <>
 struct culprit::graph_traits<bare_graph> {
   static auto nodes(const bare_graph& g) { return std::views::iota(0, static_cast<int>(g.sources.size())); }
   static const auto& inputs(const bare_graph& g, int n) { return g.sources[static_cast<std::size_t>(n)]; }
+};
+
+template <>
+struct culprit::graph_traits<std::map<std::string, std::vector<std::string>>> {
+  static auto nodes(const auto& g) { return std::views::keys(g); }
+  static const auto& inputs(const auto& g, const std::string& n) { return g.at(n); }
 };
 
 static_assert(culprit::graph<bare_graph> && !culprit::graph<int>);
@@ -79,6 +86,11 @@ TEST_CASE("two functions are enough to index a graph that is listed backwards") 
   CHECK(indexed.handles(index.inputs()) == std::vector{2});
   CHECK(indexed.handles(index.outputs()) == std::vector{0});
   CHECK(index.name(index.ops().front()) == "#1");
+}
+
+TEST_CASE("a handle that is text names its node") {
+  const std::map<std::string, std::vector<std::string>> g{{"sum", {"x"}}, {"x", {}}};
+  CHECK(culprit::indexed_graph(g).index().name(node_id{1}) == "sum");
 }
 
 TEST_CASE("a broken graph is refused by name") {

@@ -52,6 +52,21 @@ TEST_CASE("dropout is not blamed, and a check does not disturb its numbers") {
   CHECK(checked[1] == culprit::run(g, ones, dropping(calc::evaluate)));
   CHECK(checked[0] != checked[1]);
 
+  // Stale code is at fault, though a search compiles afresh and finds nothing.
+  float scale = 1;
+  const auto scaled = [&](const calc::region& r, inputs given, float by) {
+    std::vector<floats> out = dropping(calc::evaluate)(r, given);
+    for (float& x : out.back()) x *= r.ops().back() == 9 ? by : 1;
+    return out;
+  };
+  const auto baking = [&](const calc::region& r, inputs) {
+    return [&scaled, r, by = scale](inputs given) { return scaled(r, given, by); };
+  };
+  const auto stale =
+      guard(baking, [&](const calc::region& r, inputs given) { return scaled(r, given, scale); }, b.options)(g, ones);
+  scale = 2;
+  CHECK_THROWS_AS(stale(ones), culprit::accuracy_error);
+
   g.nodes[9].op = "wrong";
   CHECK(thrown<culprit::accuracy_error>([&] { guarded(g)(ones); }).report->names() == name_lists{{"n9"}});
 }
@@ -66,6 +81,7 @@ struct differentiable {
   }
 
   [[nodiscard]] std::vector<floats> gradients(inputs given, culprit::arguments<const floats> weights) const {
+    if (!is_candidate && part.graph().nodes.back().op == "flat") throw std::runtime_error("no derivative");
     std::map<std::size_t, floats> owed;
     const auto add = [&](std::size_t n, const floats& more) {
       owed[n].resize(given[0].size());
@@ -99,6 +115,10 @@ TEST_CASE("a node that is wrong only in its gradient is found") {
   CHECK(thrown<culprit::accuracy_error>([&] {
           call(calc::chain(9, {{2, "wrong"}, {6, "backwards"}}));
         }).report->names() == name_lists{{"n2"}, {"n6"}});
+
+  b.warnings.clear();
+  CHECK(call(calc::chain(9, {{9, "flat"}}))[0] == floats{10, 11, 12});
+  CHECK(b.warnings == std::vector<std::string>{"cannot check gradients, because the reference fails: no derivative"});
 
   b.options.only_forward = true;
   CHECK(call(calc::chain(9, {{6, "backwards"}}))[0] == floats{10, 11, 12});

@@ -71,6 +71,8 @@ def test_a_command_that_dies_is_blamed_and_leaves_nothing(tmp_path, monkeypatch,
 def test_not_supported_is_no_blame_and_a_broken_command_is_bad_input(tmp_path):
     run = find(tmp_path, chain(2, {2: "unsupported"}), faulty(tmp_path))
     assert (run.status, run.culprits) == (3, [])
+    run = find(tmp_path, chain(3, {2: "unsupported", 3: "wrong"}), faulty(tmp_path))
+    assert (run.status, run.culprits) == (1, [["n3"]])
     find(tmp_path, chain(2, {}), "cmd:/no/such/program").assert_refused("/no/such/program")
     find(tmp_path, chain(30, {}), "cmd:false").assert_refused("every model")
 

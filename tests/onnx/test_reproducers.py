@@ -52,6 +52,12 @@ def test_a_stored_command_runs_only_when_it_is_named_again(tmp_path):
     assert (tool("run", tmp_path / "bug/1").returncode, script(tmp_path / "bug/1")) == (2, 2)
     assert not (tmp_path / "runs.log").exists()
     assert tool("run", tmp_path / "bug/1", "--candidate", faulty(tmp_path)).returncode == 1
+    assert tool("run", tmp_path / "bug/1", "--candidate", "cmd:false").returncode == 2
+    assert (script(tmp_path / "bug/1", "/no/such/program"), script(tmp_path / "bug/1", "ort-fp16")) == (2, 2)
+
+
+def test_two_outputs_cannot_share_a_path(tmp_path):
+    find(tmp_path, softmax_model(), "ort", "--html", tmp_path / "report.json").assert_refused("clashes")
 
 
 def test_the_stored_version_1_opens_and_damage_is_refused(tmp_path):

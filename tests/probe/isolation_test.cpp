@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <culprit/probe/same_failure.hpp>
+#include <culprit/probe/work_folder.hpp>
 #include <culprit/probe/worker/family.hpp>
 
 #include "support/scratch.hpp"
@@ -67,7 +68,22 @@ TEST_CASE("a failure of the harness is no node's") {
   CHECK_THROWS_WITH_AS(culprit::find(g, inputs, calc::reference, test::workers->backend("typo")),
                        "there is no backend typo", culprit::harness_error);
   CHECK_THROWS_AS(hunt(g, {.scratch = "/proc/none"}), culprit::harness_error);
+  CHECK_THROWS_WITH_AS(hunt(g, {.memory_cap = 1 << 20}), doctest::Contains("before it runs the backend"),
+                       culprit::harness_error);
   CHECK(hunt(calc::chain(3, {{2, "unsupported"}})).whole->kind == status::invalid);
+}
+
+TEST_CASE("the journal of one worker's backend does not answer for another") {
+  const test::scratch folder;
+  const calc::graph g = calc::chain(3, {{2, "wrong"}});
+  const auto verdict = [&](const char* name) {
+    return culprit::find(g, inputs, calc::reference, test::workers->backend(name), {},
+                         {.storage = culprit::work_folder{.path = folder.path}})
+        .verdict;
+  };
+  CHECK(verdict("candidate") == culprit::verdict::found);
+  CHECK(verdict("reference") == culprit::verdict::clean);
+  CHECK_FALSE(std::filesystem::exists(folder / "smallest.json"));
 }
 
 TEST_CASE("cancelling does not wait for a run that hangs") {

@@ -139,4 +139,20 @@ TEST_CASE("a backend that overwrites an input that no op writes to is reported f
   CHECK(report.culprits.at(0).evidence.message == "the backend overwrote its input '#0', which no op here writes to");
 }
 
+TEST_CASE("a reader is not blamed for a write that its writer lost") {
+  const graph g{{{action::input},
+                 {action::constant},
+                 {action::add, {0, 1}},
+                 {action::add_in_place, {2, 0}},
+                 {action::add, {2, 0}}},
+                {4}};
+  const auto out_of_place = culprit::per_node([](const graph& whole, int n, culprit::arguments<cell> in) {
+    return n == 3 ? cell{std::make_shared<std::int64_t>(*in[0].memory + *in[1].memory + n)}
+                  : evaluate(whole, n, in, -1);
+  });
+  const std::vector<cell> inputs{{std::make_shared<std::int64_t>(3)}};
+  CHECK(culprit::find(g, inputs, backend(), out_of_place).names() ==
+        std::vector<std::vector<std::string>>{{"#3", "#4"}});
+}
+
 }  // namespace mutation_test

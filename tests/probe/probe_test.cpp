@@ -155,3 +155,41 @@ TEST_CASE("a backend that computes differently when every value is exposed agree
   const toy::backend fusing{{{.nodes = {1, 2}, .fused = true}}};
   CHECK(culprit::find(g, g.inputs(), toy::backend(fusing), toy::backend(fusing)).verdict == verdict::clean);
 }
+
+TEST_CASE("ops that the candidate refuses are set aside, and the rest is searched") {
+  const toy::graph g = toy::chain(40);
+  const auto refusing = [](const std::set<int>& ops, toy::backend inner) {
+    return [=](const toy::region& r, operands in) mutable {
+      if (std::ranges::any_of(r.ops(), [&](int n) { return ops.empty() || ops.contains(n); }))
+        throw culprit::unsupported("no kernel");
+      return inner(r, in);
+    };
+  };
+  const auto found = culprit::find(g, g.inputs(), toy::backend{}, refusing({3, 4, 30}, wrong_at(17)));
+  CHECK(found.verdict == verdict::found);
+  CHECK(found.names() == name_lists{{"n17"}});
+  CHECK(found.other_failures.size() == 3);
+  CHECK(found.plan.ops_on(culprit::side::reference).size() == 4);
+
+  const auto sound = culprit::find(g, g.inputs(), toy::backend{}, refusing({3}, {}));
+  CHECK((sound.verdict == verdict::unexplained && sound.culprits.empty() && sound.healed->passed()));
+  const auto useless = culprit::find(g, g.inputs(), toy::backend{}, refusing({}, {}));
+  CHECK((useless.verdict == verdict::unexplained && useless.culprits.empty() && useless.probes < 25));
+}
+
+TEST_CASE("a report warns of a candidate that runs nothing, and of outputs that show nothing") {
+  const toy::graph g = toy::chain(3);
+  const auto broken = [](const toy::region&, operands) -> std::vector<toy::value> {
+    throw std::runtime_error("no licence");
+  };
+  CHECK(culprit::find(g, g.inputs(), toy::backend{}, broken)
+            .warnings.at(0)
+            .starts_with("the candidate fails on every op"));
+  CHECK(culprit::find(g, g.inputs(), toy::backend{}, wrong_at(2)).warnings.empty());
+
+  const auto copy = culprit::per_node([](int, culprit::arguments<std::vector<float>> in) { return in[0]; });
+  const auto warnings = [&](const std::vector<float>& x) {
+    return culprit::find(g, std::vector(1, x), copy, copy).warnings.size();
+  };
+  CHECK((warnings({NAN, NAN}) == 1 && warnings({}) == 1 && warnings({NAN, 1}) == 0));
+}

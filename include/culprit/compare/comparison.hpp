@@ -95,7 +95,7 @@ inline comparison incomparable(std::string why) {
 }  // namespace detail
 
 inline std::string to_string(const comparison& result) {
-  std::string out = result.path.empty() ? "" : "at " + detail::printable(result.path) + ": ";
+  std::string out = result.path.empty() || result.passed ? "" : "at " + detail::printable(result.path) + ": ";
   if (!result.problem.empty()) return out + detail::printable(result.problem);
   if (result.passed) return out + "close: largest error " + detail::brief(result.max_abs_error);
   out += std::to_string(result.mismatches) + " of " + detail::counted(result.elements, "element") + " off";

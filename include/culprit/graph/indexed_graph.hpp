@@ -12,6 +12,10 @@
 namespace culprit {
 namespace detail {
 
+/// A pointer to char may be any address, so it is not taken for text.
+template <class Handle>
+concept text_handle = std::is_class_v<Handle> && std::convertible_to<Handle, std::string_view>;
+
 /// Numbers handles as they come. Small integers, the usual handles of big graphs, skip the hash.
 template <class Handle>
 class numbering {
@@ -88,13 +92,15 @@ class indexed_graph {
   }
 
  private:
-  static constexpr bool names_values = requires(const G& g, const value_of<G>& v) { traits::value_name(g, v); };
-
   void add_node(detail::graph_draft& draft, detail::numbering<value_of<G>>& numbers, const node_of<G>& n) {
     const G& g = *graph_;
     const auto position = static_cast<std::uint32_t>(handles_->nodes.size());
     handles_->nodes.push_back(n);
-    if constexpr (requires { traits::name(g, n); }) draft.names.emplace_back(traits::name(g, n));
+    if constexpr (requires { traits::name(g, n); }) {
+      draft.names.emplace_back(traits::name(g, n));
+    } else if constexpr (detail::text_handle<node_of<G>>) {
+      draft.names.emplace_back(std::string_view(n));
+    }
     if constexpr (requires { traits::op(g, n); }) draft.ops.emplace_back(traits::op(g, n));
     if constexpr (requires { traits::is_tensor(g, n); }) {
       draft.is_tensor.push_back(traits::is_tensor(g, n));
@@ -102,10 +108,14 @@ class indexed_graph {
       draft.is_tensor.push_back(true);
     }
     const auto add_result = [&](const value_of<G>& v) {
-      if constexpr (names_values) draft.value_names.emplace_back(traits::value_name(g, v));
+      if constexpr (requires { traits::value_name(g, v); }) {
+        draft.value_names.emplace_back(traits::value_name(g, v));
+      } else if constexpr (detail::lists_results<G> && detail::text_handle<value_of<G>>) {
+        draft.value_names.emplace_back(std::string_view(v));
+      }
       if (!numbers.add(v)) {
         throw bad_input("node " + detail::quote(draft.name(position)) + " produces " +
-                        (names_values ? detail::quote(draft.value_names.back()) : "a value") +
+                        (draft.value_names.empty() ? "a value" : detail::quote(draft.value_names.back())) +
                         " again; expected each value to be produced once");
       }
       draft.results.push(static_cast<value_id>(handles_->values.size()));
@@ -166,7 +176,7 @@ class indexed_graph {
     std::string what = "a value";
     if constexpr (std::integral<value_of<G>>) {
       what = "value " + std::to_string(v);
-    } else if constexpr (std::is_class_v<value_of<G>> && std::convertible_to<value_of<G>, std::string_view>) {
+    } else if constexpr (detail::text_handle<value_of<G>>) {
       what = detail::quote(v);
     }
     return what + ", which no node produces; expected an input, a constant or an op's result";

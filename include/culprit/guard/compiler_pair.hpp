@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <culprit/guard/compiler.hpp>
 #include <culprit/guard/errors.hpp>
 #include <culprit/guard/options.hpp>
@@ -76,7 +77,14 @@ class compiler_pair : public std::enable_shared_from_this<compiler_pair<G, T>> {
     const auto gradients_of = [&](const compiled<T>& either) {
       return preserving(options.state, [&] { return either.gradients(cloned<T>(inputs).lend(), lend(weights)); });
     };
-    const std::vector<T> expected = gradients_of(trusted);
+    std::vector<T> expected;
+    try {
+      expected = gradients_of(trusted);
+    } catch (...) {
+      if (!has_warned_.exchange(true))
+        options.warn("cannot check gradients, because the reference fails: " + printable(current_message()));
+      return std::nullopt;
+    }
     return first_difference(expected, gradients_of(code), "gradient");
   }
 
@@ -133,6 +141,7 @@ class compiler_pair : public std::enable_shared_from_this<compiler_pair<G, T>> {
   }
 
   compiler<G, T> candidate_, reference_;
+  mutable std::atomic<bool> has_warned_ = false;
 };
 
 }  // namespace culprit::detail

@@ -124,7 +124,7 @@ class dispatcher {
 
   compiled<T> compile(arguments<const T> inputs, compile_context<T>& context, compile_metrics& m) {
     evidence<G, T> known(*guard_->compilers, whole_, inputs);
-    if (options_.level == repro_level::always) m.bundle = known.save({});
+    if (options_.level == repro_level::always) m.bundle = known.save_in_advance("saved before compiling");
     m.backend_start = guard_->now();
     const auto end_attempt = [&] {
       m.backend_time = guard_->now() - m.backend_start;
@@ -174,7 +174,7 @@ class dispatcher {
     try {
       return code.run(inputs);
     } catch (...) {
-      return after_throw(entry, code, kept, {});
+      return after_throw(entry, code, inputs, kept, {});
     }
   }
 
@@ -182,26 +182,28 @@ class dispatcher {
     const busy checking(*guard_);
     const saved_state start(options_.state);
     const std::filesystem::path in_advance =
-        options_.level == repro_level::always ? evidence<G, T>(*guard_->compilers, whole_, kept).save({}) : "";
+        options_.level == repro_level::always
+            ? evidence<G, T>(*guard_->compilers, whole_, kept).save_in_advance("saved before a run that did not return")
+            : "";
     std::vector<T> actual;
     try {
       actual = code.run(inputs);
     } catch (...) {
       start.restore();
-      return after_throw(entry, code, kept, in_advance);
+      return after_throw(entry, code, inputs, kept, in_advance);
     }
     if (!in_advance.empty()) remove_folder(in_advance);
     if (options_.level == repro_level::always || checking.was_busy) return actual;
 
     const saved_state end(options_.state);
     start.restore();
-    if (!is_accurate(entry, code, kept, actual)) return entry.current().code.run(kept);
+    if (!is_accurate(entry, code, kept, actual)) return run_again(entry, inputs, kept);
     end.restore();
     return actual;
   }
 
   /// To be called in a handler.
-  std::vector<T> after_throw(cache_entry<T>& entry, const compiled<T>& failed, arguments<T> kept,
+  std::vector<T> after_throw(cache_entry<T>& entry, const compiled<T>& failed, arguments<T> inputs, arguments<T> kept,
                              const std::filesystem::path& in_advance) {
     const guard_failure failure = current_guard_failure("run");
     const busy recovering(*guard_);
@@ -213,7 +215,20 @@ class dispatcher {
       save_once(known, failure, m);
       replace(entry, kept, failure, known, m);
     }
-    return entry.current().code.run(kept);
+    return run_again(entry, inputs, kept);
+  }
+
+  /// After a run that went wrong. What the graph writes to must end up right in the caller's own memory.
+  std::vector<T> run_again(const cache_entry<T>& entry, arguments<T> inputs, arguments<T> kept) {
+    const std::vector<bool> is_written = overwritten_inputs(index_);
+    std::vector<T*> lent;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_restored = is_written[i] && needs_copies_ && restore_in_place(inputs[i], kept[i]);
+      if (is_written[i] && !is_restored)
+        options_.warn("the input " + quote(index_.name(index_.inputs()[i])) + " keeps what the failed run wrote to it");
+      lent.push_back(std::addressof(is_restored ? inputs[i] : kept[i]));
+    }
+    return entry.current().code.run(arguments<T>(lent));
   }
 
   /// If not, the entry has been replaced; or it throws.
@@ -242,9 +257,19 @@ class dispatcher {
     evidence<G, T> known(compilers, whole_, inputs);
     known.search(failure);
     // The compiler only draws its random numbers in another order.
-    if (known.is_random && known.found && known.found->verdict == verdict::clean) return true;
+    if (known.is_random && known.found && known.found->verdict == verdict::clean && is_repeatable(inputs, actual))
+      return true;
     save_once(known, failure, m, {&expected, &actual});
     replace(entry, inputs, failure, known, m);
+    return false;
+  }
+
+  /// Whether a fresh compile gives the same. If not, the entry's code is stale, which no search can see.
+  bool is_repeatable(arguments<const T> inputs, const std::vector<T>& actual) const try {
+    const compiler_pair<G, T>& compilers = *guard_->compilers;
+    return !compilers.first_difference(compilers.run_aside(compilers.compile(side::candidate, whole_, inputs), inputs),
+                                       actual, "output");
+  } catch (const std::exception&) {
     return false;
   }
 

@@ -60,6 +60,12 @@ class evidence {
     return saved;
   }
 
+  std::filesystem::path save_in_advance(const std::string& why) const {
+    guard_failure none;
+    none.result.message = why;
+    return save(none);
+  }
+
   std::shared_ptr<const report> found;
   bool is_random = false;  // the graph has ops that draw from the preserved state
 

@@ -4,6 +4,7 @@
 #include <culprit/guard/cache.hpp>
 #include <culprit/guard/compiler_pair.hpp>
 #include <culprit/probe/run.hpp>
+#include <mutex>
 
 namespace culprit::detail {
 
@@ -12,6 +13,7 @@ template <graph G, class T>
 struct healed_part {
   std::shared_ptr<const compiler_pair<G, T>> compilers;
   side backend;
+  std::recursive_mutex* compiling;  // the guard's
   bool preserves_inputs = backend == side::candidate && compilers->options.preserves_inputs;
   std::shared_ptr<guarded_cache<T>> cache = std::make_shared<guarded_cache<T>>();
 
@@ -24,17 +26,19 @@ struct healed_part {
     }
     // The shapes within a graph can depend on its data.
     const cache_entry<T>* entry = r.ops().empty() ? nullptr : cache->find(key, inputs, nullptr);
-    return entry != nullptr ? entry->current().code.run(inputs)
-                            : compilers->run_aside(compilers->compile(side::reference, r, inputs), inputs);
+    if (entry != nullptr) return entry->current().code.run(inputs);
+    const std::lock_guard lock(*compiling);
+    return compilers->compile(side::reference, r, inputs).run(cloned<T>(inputs).lend());
   }
 };
 
 /// The graph split by a plan, and run once so that every part is compiled.
 template <graph G, class T>
 compiled<T> compile_healed(const std::shared_ptr<const compiler_pair<G, T>>& compilers, const G& g,
-                           const fallback_plan& plan, arguments<const T> examples) {
+                           const fallback_plan& plan, arguments<const T> examples, std::recursive_mutex& compiling) {
   std::map<std::string, any_backend<G, T>> backends;
-  for (const auto& part : plan.parts) backends.emplace(part.tag, healed_part<G, T>{compilers, part.backend});
+  for (const auto& part : plan.parts)
+    backends.emplace(part.tag, healed_part<G, T>{compilers, part.backend, &compiling});
   compiled<T> out{[parts = split_by_tags(g, plan), backends](arguments<T> inputs) {
     return culprit::run(parts, inputs, backends);
   }};

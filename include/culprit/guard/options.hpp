@@ -57,10 +57,13 @@ guard_options<G, T> with_environment(guard_options<G, T> chosen) {
     return std::string(text == nullptr ? "" : text);
   };
   const std::string level = variable("CULPRIT_REPRO_LEVEL"), folder = variable("CULPRIT_REPRO_DIR");
-  if (level == "off" || (level.size() == 1 && level[0] >= '0' && level[0] <= '4')) {
-    chosen.level = static_cast<repro_level>(level == "off" ? 0 : level[0] - '0');
+  constexpr std::array<std::string_view, 10> words{"0",       "off", "1",      "save", "2",
+                                                   "program", "3",   "always", "4",    "accuracy"};
+  if (const auto word = std::ranges::find(words, level); word != words.end()) {
+    chosen.level = static_cast<repro_level>((word - words.begin()) / 2);
   } else if (!level.empty()) {
-    throw bad_input("CULPRIT_REPRO_LEVEL is " + quote(level) + "; expected off, or 0 to 4");
+    throw bad_input("CULPRIT_REPRO_LEVEL is " + quote(level) +
+                    "; expected 0 to 4, or off, save, program, always or accuracy");
   }
   if (!chosen.level) chosen.level = chosen.framework.save ? repro_level::program : repro_level::off;
   if (!folder.empty()) chosen.folder = folder;

@@ -21,7 +21,7 @@ struct snapshot {
 template <class Get>
 auto take_snapshot(const Get& get, snapshot& out) {
   using value = std::remove_cvref_t<std::invoke_result_t<const Get&>>;
-  const auto before = std::make_shared<const value>(get());
+  auto before = std::make_shared<const value>(get());
   if constexpr (std::equality_comparable<value>) out.changed = [=] { return !(get() == *before); };
   return before;
 }
@@ -33,8 +33,8 @@ using guarded_state = std::function<detail::snapshot()>;
 
 /// State that is read by `get()`, and put back by `set(value)`.
 template <std::invocable Get, class Set>
-guarded_state preserve(Get get, Set set) {
-  return [=] {
+guarded_state preserve(const Get& get, const Set& set) {
+  return [get = std::decay_t<Get>(get), set = std::decay_t<Set>(set)] {
     detail::snapshot out;
     out.restore = [set, before = detail::take_snapshot(get, out)] { set(*before); };
     return out;

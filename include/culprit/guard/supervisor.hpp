@@ -5,6 +5,7 @@
 #include <culprit/guard/healing.hpp>
 #include <culprit/guard/hooks.hpp>
 #include <culprit/guard/metrics.hpp>
+#include <culprit/guard/overwritten.hpp>
 #include <mutex>
 
 namespace culprit::detail {
@@ -50,10 +51,14 @@ struct supervisor {
     }
     compiled<T> out = compilers->compile(side::reference, whole, inputs);
     m.result = "reference";
-    if (options.heal && known.found &&
-        (known.found->verdict == verdict::found || known.found->verdict == verdict::drift)) {
+    const bool has_cure = options.heal && known.found &&
+                          (known.found->verdict == verdict::found || known.found->verdict == verdict::drift);
+    if (has_cure && !flagged(overwritten_inputs(whole.whole().index())).empty()) {
+      // The parts of a split get copies, so the caller would not see the writes.
+      text += "; a graph that writes to its inputs cannot be healed";
+    } else if (has_cure) {
       try {
-        out.run = compile_healed(compilers, whole.graph(), known.found->plan, inputs).run;
+        out.run = compile_healed(compilers, whole.graph(), known.found->plan, inputs, mutex).run;
         m.result = "healed";
       } catch (...) {
         text += "; the healed graph failed: " + current_message();

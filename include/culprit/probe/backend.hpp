@@ -96,6 +96,7 @@ class any_backend {
   }
 
   bool preserves_inputs = false;
+  std::string worker_name;  // for journals: the name of a backend that runs in workers
 
  private:
   template <class B>
@@ -110,6 +111,7 @@ class any_backend {
       }
     };
     if constexpr (requires { bool(b->preserves_inputs); }) preserves_inputs = b->preserves_inputs;
+    if constexpr (requires { std::string(b->worker_name); }) worker_name = b->worker_name;
     if constexpr (requires(const G& g, const node_of<G>& n) { bool(b->supports(g, n)); })
       supports_ = [b](const G& g, const node_of<G>& n) -> bool { return b->supports(g, n); };
     if constexpr (requires(const std::vector<std::string>& names) { b->passes(), b->without(names); }) {

@@ -23,6 +23,7 @@ struct binding {
   std::shared_ptr<const graph_index> graph;
   std::vector<any_value> inputs;
   runner reference, candidate;
+  std::string candidate_name;  // if it has one
   std::function<judgement(value_id, const any_value&, const any_value&, comparison&)> judge;
   std::function<void(std::vector<node_id>&, std::ptrdiff_t, std::ptrdiff_t)> exclude;
   std::function<void(const region_ids&, std::span<const any_value>, const std::string&)> export_region;
@@ -86,6 +87,7 @@ binding bind_types(const indexed_graph<G>& whole, const std::vector<const T*>& i
   for (const T* input : inputs) out.inputs.emplace_back(any_value(), input);
   out.reference = make_runner(whole, reference);
   out.candidate = make_runner(whole, candidate);
+  out.candidate_name = candidate.worker_name;
   out.judge = [graph = out.graph, compare = chosen.compare](value_id v, const any_value& e, const any_value& a,
                                                             comparison& figures) {
     return compare(*static_cast<const T*>(e.get()), *static_cast<const T*>(a.get()), graph->name(v), figures);

@@ -53,17 +53,17 @@ struct isolated_backend {
 
   std::shared_ptr<const framework<G, T>> kit;
   std::shared_ptr<worker_pool> pool;
-  std::string name;
+  std::string worker_name;
   std::vector<std::string> passes_off{};
 
   std::vector<T> operator()(const region<G>& r, arguments<T> inputs) const {
-    const worker_job job{name, passes_off, kit->settings ? kit->settings() : text_map(), r.outputs().size(),
+    const worker_job job{worker_name, passes_off, kit->settings ? kit->settings() : text_map(), r.outputs().size(),
                          pack_each(inputs)};
     return unpack_each<T>(
         run_in_worker(*pool, job, [&](const std::filesystem::path& folder) { kit->save(r, inputs, folder); }));
   }
 
-  [[nodiscard]] std::vector<std::string> passes() const { return passes_in_worker(*pool, name); }
+  [[nodiscard]] std::vector<std::string> passes() const { return passes_in_worker(*pool, worker_name); }
 
   [[nodiscard]] isolated_backend without(const std::vector<std::string>& names) const {
     isolated_backend out = *this;

@@ -42,7 +42,7 @@ struct extension {
 
   template <class Source>
     requires requires(const Source& source, binding& bound) { source.template attach<T>(bound); }
-  extension(Source source) : attach([source](binding& bound) { source.template attach<T>(bound); }) {}
+  extension(Source source) : attach([held = std::move(source)](binding& bound) { held.template attach<T>(bound); }) {}
 
   std::function<void(binding&)> attach;
 };

@@ -42,8 +42,9 @@ class input_watch {
       const value_id v = region_.ids().inputs[i];
       // It was lent the reference's own value, so nothing that follows could be trusted.
       if (promised_)
-        throw harness_error("a backend overwrote " + quote(graph.name(v)) +
-                            "; expected no preserves_inputs on such a backend");
+        throw harness_error(
+            "a backend overwrote " + quote(graph.name(v)) +
+            "; expected no preserves_inputs on such a backend, and a tensor_traits::clone that copies memory");
       const auto writes_to_it = [&](node_id n) {
         return ranges::any_of(graph.overwrites(n), [&](value_id w) { return graph.storage(w) == graph.storage(v); });
       };

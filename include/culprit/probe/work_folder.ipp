@@ -73,6 +73,7 @@ class workplace {
     identity["the reference's values"] = hash_of(digests(reference_values).dump());
     identity["the tolerance"] = rule_document(rule);
     const std::string note = journal_->start(identity);
+    if (journal_->is_empty()) remove_folder(chosen_.path / "smallest.json");
     if (!note.empty() && chosen_.on_note) chosen_.on_note(note);
   }
 
@@ -119,7 +120,9 @@ void work_folder::attach(detail::binding& bound, detail::value_codec codec) cons
   using detail::any_value;
   using values = std::span<const any_value>;
   if (path.empty() && memory_limit == 0) return;
-  const auto place = std::make_shared<detail::workplace>(*this, codec, bound.graph);
+  work_folder chosen = *this;
+  if (!bound.candidate_name.empty()) chosen.identity.emplace("the candidate", bound.candidate_name);
+  const auto place = std::make_shared<detail::workplace>(std::move(chosen), codec, bound.graph);
   const auto plain = std::make_shared<const detail::binding>(bound);
   const auto journalled = [place](const detail::runner& candidate,
                                   const std::vector<std::string>& passes_off) -> detail::runner {

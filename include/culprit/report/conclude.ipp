@@ -45,6 +45,30 @@ inline void set_aside_unwanted(findings& found) {
   std::erase_if(found.culprits, [](const finding& f) { return f.evidence.unwanted; });
 }
 
+inline bool has_no_finite_output(laboratory& lab) {
+  const std::shared_ptr<const region_ids>& whole = lab.probe_whole().seen.result.region;
+  if (!whole) return false;
+  for (const value_id v : whole->outputs) {
+    bool has_tensor = false, has_number = false;
+    lab.bound().for_each_view(lab.bound().open(lab.reference()[v]), [&](const tensor_view& view) {
+      has_tensor = true;
+      has_number = has_number || view.location != device::cpu || compare(view, view).finite_pairs > 0;
+    });
+    if (has_number || !has_tensor) return false;
+  }
+  return !whole->outputs.empty();
+}
+
+inline std::vector<std::string> doubts_about(const report& r, laboratory& lab) {
+  if (r.verdict == verdict::clean && has_no_finite_output(lab))
+    return {"the outputs hold no finite number, so this says little; try other inputs"};
+  const auto gave_nothing = [](const finding& f) { return f.evidence.kind != status::mismatch; };
+  if (r.verdict == verdict::found && r.culprits.size() > 1 && r.plan.ops_on(side::candidate).empty() &&
+      ranges::all_of(r.culprits, gave_nothing))
+    return {"the candidate fails on every op, so its setup may be at fault, and not these nodes"};
+  return {};
+}
+
 report conclude(prober& p, const named_policy& policy) {
   laboratory& lab = workbench::of(p).lab;
   lab.policy = policy.name;
@@ -55,7 +79,7 @@ report conclude(prober& p, const named_policy& policy) {
     r.whole = lab.probe_whole().seen.result;
     if (r.whole->passed()) r.verdict = verdict::clean;
     lab.enter("searching");
-    if (r.whole->failed()) policy.run(p, found);
+    if (!r.whole->passed()) policy.run(p, found);
     set_aside_unwanted(found);
     std::vector<node_id> ops = found.also_healed;
     for (const finding& f : found.culprits) {
@@ -93,6 +117,7 @@ report conclude(prober& p, const named_policy& policy) {
   r.probes = lab.probes();
   r.ops_compiled = lab.candidate().ops_compiled;
   r.steps = lab.steps;
+  r.warnings = doubts_about(r, lab);
   if (r.verdict == verdict::unexplained) r.smallest_failing = found.unproved ? found.unproved : smallest_failing(r);
   return r;
 }

@@ -19,6 +19,7 @@ inline std::string html_figure(const std::string& drawing, const std::string& ca
 inline std::string html_summary(const report& r) {
   const graph_index& graph = *r.graph;
   std::string facts = html_fact("Whole graph", r.whole ? outcome_text(graph, *r.whole) : "");
+  for (const std::string& warning : r.warnings) facts += html_fact("Warning", warning);
   if (r.intermittent) facts += html_fact("Intermittent", "two runs of one region disagreed");
   if (r.healed)
     facts += r.healed->passed() ? html_fact("Proof", proof_text(r))
@@ -99,7 +100,8 @@ inline std::string to_html(const report& r) {
                                 "Relative error of each op, in a run that exposes every value. Blue: inherited from "
                                 "its inputs. Red: added by the op itself.");
   } else if (r.whole && r.whole->kind == status::mismatch && r.policy == "adaptive" && r.stopped.empty()) {
-    body += tag("h2", "", "Error along the graph") + tag("p", "", "No op was seen to differ while every value was exposed, which turns fusion off.");
+    body += tag("h2", "", "Error along the graph") +
+            tag("p", "", "No op was seen to differ while every value was exposed, which turns fusion off.");
   }
   return "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" "
          "content=\"width=device-width\">" +

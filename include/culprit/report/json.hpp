@@ -55,6 +55,7 @@ class report_writer {
              {"probes", r.probes},         {"ops_compiled", r.ops_compiled},  {"pass_runs", r.pass_runs},
              {"ops", graph_.ops().size()}, {"intermittent", r.intermittent}};
     if (!r.stopped.empty()) out["stopped"] = r.stopped;
+    if (!r.warnings.empty()) out["warnings"] = r.warnings;
     out["culprits"] = each(r.culprits);
     for (std::size_t i = 0; i < r.portraits.size(); ++i) {
       json& entry = out["culprits"][i];

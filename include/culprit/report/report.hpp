@@ -59,6 +59,7 @@ struct report {
   std::optional<outcome> smallest_failing;  ///< for an unexplained verdict
   bool intermittent = false;                ///< two runs of one region disagreed
   std::string stopped;                      ///< which budget ran out, if one did
+  std::vector<std::string> warnings;        ///< reasons to doubt that the verdict means what it seems to
 
   std::string policy;
   std::size_t probes = 0;        ///< runs on the candidate, the parts of split graphs included

@@ -63,7 +63,8 @@ inline std::string headline(const report& r) {
     case verdict::unexplained: break;
   }
   if (!r.stopped.empty()) return r.stopped;
-  if (r.whole && r.whole->kind == status::invalid) return "the candidate does not support the graph";
+  if (r.whole && r.whole->kind == status::invalid && r.culprits.empty())
+    return "the candidate does not support the graph";
   if (r.whole && r.whole->unwanted && r.culprits.empty())
     return "the graph fails, but not in the way that was asked for";
   if (r.healed && r.healed->passed()) return "the plan passes, but a failing region could not be narrowed to its cause";
@@ -157,6 +158,7 @@ inline std::string advice_text(const report& r) {
     case verdict::unexplained: break;
   }
   if (!r.stopped.empty()) return "search again with a larger budget; a work folder keeps the probes between searches";
+  if (!r.smallest_failing && r.healed && r.healed->passed()) return "run the graph by the fallback plan";
   return r.smallest_failing ? "save a reproducer of the smallest failing region, and read the log of probes"
                             : "read the log of probes";
 }
@@ -201,6 +203,7 @@ inline std::ostream& operator<<(std::ostream& out, const report& r) {
   out << to_string(r.verdict) << ": " << detail::headline(r) << '\n';
   if (r.whole && !r.whole->passed() && r.culprits.size() < 3)
     out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
+  for (const std::string& warning : r.warnings) out << "warning: " << warning << '\n';
   if (r.intermittent) out << "the candidate is intermittent: two runs of one region disagreed\n";
   for (std::size_t i = 0; i < std::min(r.culprits.size(), detail::most_portraits); ++i)
     detail::write_culprit(out, r, i);

@@ -43,12 +43,11 @@ reproducer_request parse_reproducer_request(int argc, const char* const* argv, c
   app.add_option_function<std::string>(
       "--check-regex", [&](const std::string& text) { out.filter = same_failure::matches(text); },
       "Count only failures whose text matches this");
-  app.add_flag_callback(
-      "--similar", [&] { out.filter = same_failure::similar(); },
-      "Count only failures whose text is like the saved one");
+  app.add_option_function<double>(
+      "--similarity", [&](double least) { out.filter = same_failure::similar(least); },
+      "Count only failures whose text is this like the saved one's, such as 0.5");
   app.add_flag("--isolate,!--no-isolate", out.isolate, "Run the candidate in a child process (the default)");
-  app.add_option("--timeout", out.timeout, "Seconds after which a run has hung; by default 600")
-      ->check(CLI::PositiveNumber);
+  app.add_option("--timeout", out.timeout, "Seconds after which a run has hung; by default 600");
   app.add_option("--skip-export-error", out.skip_export_error,
                  "true: a graph that cannot be exported is invalid; false: it fails");
   app.add_option("--max-granularity", out.max_granularity, "minify: the widest move, a power of two");

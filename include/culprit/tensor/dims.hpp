@@ -17,7 +17,7 @@ class dims {
   dims(std::initializer_list<std::int64_t> items) : dims(items.begin(), items.end()) {}
 
   template <std::input_iterator It>
-  dims(It first, It last) {
+  dims(It first, const It& last) {
     for (; first != last; ++first) push_back(static_cast<std::int64_t>(*first));
   }
 

@@ -37,7 +37,10 @@ struct culprit::graph_traits<ggml_cgraph> {
     std::vector<node> out, pending;
     std::unordered_set<node> listed;
     for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
-      for (pending.push_back(ggml_graph_node(graph, i)); !pending.empty();) {
+      const node last = ggml_graph_node(graph, i);
+      // Backends pass over a branch that ggml_build_forward_select did not choose.
+      if ((last->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) continue;
+      for (pending.push_back(last); !pending.empty();) {
         const node t = pending.back();
         const std::size_t waiting = pending.size();
         for (const node source : inputs(g, t)) {

@@ -24,6 +24,27 @@ inline std::vector<const torch::jit::Node*> torch_nodes_within(const torch::jit:
   return out;
 }
 
+/// In a node and its blocks, also those within lists and tuples.
+inline void change_constant_tensors(torch::jit::Node* outer,
+                                    const std::function<at::Tensor(const at::Tensor&)>& change) {
+  for (const torch::jit::Node* found : torch_nodes_within(outer)) {
+    auto* n = const_cast<torch::jit::Node*>(found);
+    if (n->kind() != c10::prim::Constant || !n->hasAttribute(c10::attr::value)) continue;
+    const torch::jit::AttributeKind kind = n->kindOf(c10::attr::value);
+    if (kind == torch::jit::AttributeKind::t) n->t_(c10::attr::value, change(n->t(c10::attr::value)));
+    if (kind == torch::jit::AttributeKind::ival)
+      n->ival_(c10::attr::value, map_tensors(n->ival(c10::attr::value), change));
+  }
+}
+
+/// These can give their first operand back, and their schemas do not say so.
+inline bool is_undeclared_torch_view(const torch::jit::Node* n) {
+  namespace aten = c10::aten;
+  constexpr std::array kinds{aten::dropout, aten::feature_dropout, aten::alpha_dropout, aten::feature_alpha_dropout,
+                             aten::type_as, aten::_unsafe_view};
+  return std::ranges::find(kinds, n->kind()) != kinds.end();
+}
+
 inline const c10::AliasInfo* torch_alias(const torch::jit::Node* n, std::size_t operand) {
   const c10::FunctionSchema* schema = n->maybeSchema();
   return schema == nullptr || operand >= schema->arguments().size() ? nullptr
@@ -98,6 +119,7 @@ struct culprit::graph_traits<torch::jit::Graph> {
              (use.user->maybeSchema() != nullptr && detail::torch_alias(use.user, use.offset) == nullptr);
     };
     if (n->kind() == c10::prim::ListConstruct && std::ranges::all_of(n->output()->uses(), only_reads)) return {};
+    if (detail::is_undeclared_torch_view(n)) return {n->input(0)};
     if (n->maybeSchema() == nullptr || n->kind().is_prim()) return mutable_ones(inputs(g, n));
     values out;
     for (std::size_t i = 0; i < n->inputs().size(); ++i) {
@@ -164,9 +186,7 @@ inline std::shared_ptr<torch::jit::Graph> to_graph(const region<torch::jit::Grap
       torch::jit::Node* copy =
           out->insertNode(out->createClone(const_cast<torch::jit::Node*>(n), [&](Value* v) { return copies.at(v); }));
       // A schema does not declare every write: batch_norm's to its running statistics, for one.
-      if (n->kind() == c10::prim::Constant && n->hasAttribute(c10::attr::value) &&
-          n->kindOf(c10::attr::value) == torch::jit::AttributeKind::t)
-        copy->t_(c10::attr::value, detail::clone(n->t(c10::attr::value)));
+      detail::change_constant_tensors(copy, tensor_traits<at::Tensor>::clone);
       for (std::size_t i = 0; i < n->outputs().size(); ++i) {
         copies[n->outputs()[i]] = copy->output(i);
         if (exposed.contains(n->outputs()[i]))

@@ -16,20 +16,27 @@ inline std::shared_ptr<torch::jit::Graph> to_graph(const torch::jit::Module& mod
                                                    const std::string& method = "forward") {
   const std::shared_ptr<torch::jit::Graph> g = module.get_method(method).graph()->copy();
   torch::jit::Inline(*g);
+  // One constant for each tensor or list, so that a write through one read of an attribute reaches the next.
+  std::unordered_map<const void*, torch::jit::Value*> made;
+  const auto constant_for = [&](const c10::IValue& held) {
+    const void* identity = held.isPtrType() ? held.internalToPointer() : nullptr;
+    if (identity != nullptr && made.contains(identity)) return made[identity];
+    const torch::jit::WithInsertPoint first(g->block()->nodes().front());
+    const c10::IValue detached = detail::map_tensors(held, [](const at::Tensor& t) { return t.detach(); });
+    return made[identity] = torch::jit::tryInsertConstant(*g, detached).value_or(nullptr);
+  };
   for (std::vector<std::pair<torch::jit::Value*, c10::IValue>> objects{{g->inputs()[0], module._ivalue()}};
        !objects.empty();) {
     const auto [holder, object] = objects.back();
     objects.pop_back();
     for (const torch::jit::Use& use : torch::jit::use_list(holder->uses())) {
       if (use.user->kind() != c10::prim::GetAttr) continue;
-      const c10::IValue held = detail::map_tensors(object.toObjectRef().getAttr(use.user->s(c10::attr::name)),
-                                                   [](const at::Tensor& t) { return t.detach(); });
-      const torch::jit::WithInsertPoint first(g->block()->nodes().front());
+      const c10::IValue held = object.toObjectRef().getAttr(use.user->s(c10::attr::name));
       if (held.isModule()) {
         objects.emplace_back(use.user->output(), held);
-      } else if (const auto constant = torch::jit::tryInsertConstant(*g, held)) {
-        use.user->output()->replaceAllUsesWith(*constant);
-        if (held.isTensor()) (*constant)->setDebugName(use.user->s(c10::attr::name) + "_constant");
+      } else if (torch::jit::Value* constant = constant_for(held)) {
+        use.user->output()->replaceAllUsesWith(constant);
+        if (held.isTensor()) constant->setDebugName(use.user->s(c10::attr::name) + "_constant");
       }
     }
   }

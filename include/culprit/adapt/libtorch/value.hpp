@@ -21,7 +21,9 @@ inline c10::IValue map_tensors(const c10::IValue& value, const std::function<at:
   if (value.isTuple()) {
     std::vector<c10::IValue> items;
     for (const c10::IValue& item : value.toTupleRef().elements()) items.push_back(map_tensors(item, change));
-    return c10::ivalue::Tuple::create(std::move(items));
+    const auto type = value.toTupleRef().type();
+    return type->name() ? c10::ivalue::Tuple::createNamed(std::move(items), type)
+                        : c10::ivalue::Tuple::create(std::move(items));
   }
   if (value.isGenericDict()) {
     c10::impl::GenericDict items = value.toGenericDict().copy();

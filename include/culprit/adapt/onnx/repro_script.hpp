@@ -12,7 +12,7 @@ inline constexpr std::string_view repro_script = R"python(#!/usr/bin/env python3
     python repro.py BACKEND          on ort, ort-plain, ort-fp16 or opencv
     python repro.py PROGRAM ARG...   on a runner, which is given MODEL.onnx INPUT_DIR OUTPUT_DIR
 
-The exit status is 0 if they agree, and otherwise not. It needs only NumPy and that runtime.
+The exit status is 0 if they agree, 1 if not, and 2 if it cannot be tried. It needs only NumPy and that runtime.
 """
 
 import json
@@ -68,6 +68,7 @@ def run_ort(backend: str, inputs: list[tuple[str, Any]]) -> list[Any]:
     if backend != "ort":
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     model = HERE / ("model_fp16.onnx" if backend == "ort-fp16" else "model.onnx")
+    model.stat()  # a missing file is no failure of the runtime
     session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
     return list(session.run(None, {i.name: array for i, (_, array) in zip(session.get_inputs(), inputs, strict=True)}))
 
@@ -91,6 +92,8 @@ def run_program(words: list[str], inputs: list[tuple[str, Any]], count: int) -> 
         for i, (_, array) in enumerate(inputs):
             np.save(Path(given, f"{i}.npy"), array)
         subprocess.run([*words, str(HERE / "model.onnx"), given, taken], check=True)
+        if not all(Path(taken, f"{i}.npy").exists() for i in range(count)):
+            raise RuntimeError("the program did not write every output")
         return [np.load(Path(taken, f"{i}.npy")) for i in range(count)]
 
 
@@ -141,7 +144,14 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    if sys.argv[1:2] in (["-h"], ["--help"]):
+        print(__doc__)
+        sys.exit(0)
+    try:
+        sys.exit(main())
+    except (ImportError, OSError) as problem:
+        print(f"This cannot be tried here: {problem}", file=sys.stderr)
+        sys.exit(2)
 )python";
 
 }  // namespace culprit::detail

@@ -49,6 +49,8 @@ class journal {
                                  quote(folder_.string()) + ": " + changed;
   }
 
+  [[nodiscard]] bool is_empty() const { return earlier_.empty(); }
+
   /// The next run of this key that is not yet replayed.
   std::optional<document> take(const std::string& key) {
     const std::lock_guard lock(mutex_);

@@ -46,8 +46,14 @@ class worker {
       other.send(header, values);
       message reply = other.receive();
       if (!reply.header.contains("started")) return reply;
+      if (is_over_cap(reply) && !is_reused())
+        throw harness_error("a worker takes " + mebibytes(reply.header["peak"]) +
+                            " before it runs the backend; expected a memory cap above that");
       started_ = clock::now();
-      return other.receive();
+      reply = other.receive();
+      // Sampling can miss a short peak, which would make the failure look flaky.
+      if (is_over_cap(reply)) fail_for_memory();
+      return reply;
     } catch (const channel_broken&) {
       wait_for_end(std::chrono::seconds(10));
       const std::string how = process_->has_ended() ? process_->ending() : "the worker stopped answering";
@@ -60,6 +66,12 @@ class worker {
 
  private:
   using clock = std::chrono::steady_clock;
+
+  static std::string mebibytes(std::size_t bytes) { return std::to_string(bytes >> 20U) + " MiB"; }
+
+  [[nodiscard]] bool is_over_cap(const message& said) const {
+    return limits_.memory_cap != 0 && said.header.contains("peak") && said.header["peak"] > limits_.memory_cap;
+  }
 
   void wait_for_end(clock::duration patience) {
     for (const auto deadline = clock::now() + patience; !process_->has_ended() && clock::now() < deadline;)
@@ -83,10 +95,12 @@ class worker {
     std::size_t resident = 0;
     for (const process_facts& member : family_of(process_->id())) resident += member.resident_bytes;
     weighed_ = clock::now();
-    if (resident <= limits_.memory_cap) return;
+    if (resident > limits_.memory_cap) fail_for_memory();
+  }
+
+  [[noreturn]] void fail_for_memory() {
     signal_family(process_->id(), SIGKILL);
-    throw backend_crash("used more than " + std::to_string(limits_.memory_cap >> 20U) + " MiB of memory",
-                        process_->log());
+    throw backend_crash("used more than " + mebibytes(limits_.memory_cap) + " of memory", process_->log());
   }
 
   const isolation& limits_;

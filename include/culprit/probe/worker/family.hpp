@@ -46,6 +46,16 @@ inline std::vector<process_facts> family_of(pid_t root) {
   return all;
 }
 
+/// The most that this process has had resident; 0 if that is not known.
+inline std::size_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  std::size_t kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes << 10U;
+}
+
 /// Gives how many there were, not counting the caller.
 inline std::size_t signal_family(pid_t root, int signal) {
   std::size_t count = 0;

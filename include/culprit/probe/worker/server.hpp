@@ -59,9 +59,10 @@ inline void answer(const channel& parent, message request, const worker_service&
     job.outputs = request.header.at("outputs");
     job.inputs = std::move(request.values);
     const auto run = service.prepare(std::move(job), scratch / "region");
-    parent.send({{"started", true}});
+    parent.send({{"started", true}, {"peak", peak_resident_bytes()}});
     is_on_trial = true;
-    parent.send({}, run());
+    const std::vector<packed> results = run();
+    parent.send({{"peak", peak_resident_bytes()}}, results);
   } catch (const channel_broken&) {
     throw;
   } catch (...) {

@@ -32,6 +32,11 @@ class casebook {
     }
   }
 
+  void set_aside(unit u, const outcome& refusal) {
+    heal_without_blame({u});
+    out_.other_failures.push_back(refusal);
+  }
+
   void excuse(unit u, double error) {
     if (standing_[u] != standing::suspect) return;
     standing_[u] = standing::harmless;

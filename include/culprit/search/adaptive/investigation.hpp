@@ -5,6 +5,7 @@
 #include <culprit/search/adaptive/drift.hpp>
 #include <culprit/search/adaptive/hidden.hpp>
 #include <culprit/search/adaptive/narrowing.hpp>
+#include <culprit/search/adaptive/unsupported.hpp>
 #include <optional>
 
 namespace culprit::detail {
@@ -20,12 +21,13 @@ class investigation {
         noise_{rounding},
         mismatches_(lab_, noise_, flaky_passes, std::string(to_string(status::mismatch))),
         book_(lab_, tracing_, lab_.units().touched_by(p.remaining(p.range())), out),
+        unsupported_(mismatches_, book_),
         flaky_passes_(flaky_passes) {
     lab_.keeps_values = true;
   }
 
   void run() {
-    outcome failure = lab_.probe_whole().seen.result;
+    outcome failure = run_healed();
     if (!failure.failed()) return;
     for (bool healed_failed = true;;) {
       const bool progress = explain_patiently(failure);
@@ -35,7 +37,7 @@ class investigation {
       const std::optional<outcome> more = progress ? sweep() : std::nullopt;
       healed_failed = !more;
       out_.passes_needed = mismatches_.passes_needed();
-      failure = more ? *more : healing_.heal(book_.healed(), out_.passes_needed);
+      failure = more ? *more : run_healed();
       if (!failure.failed()) return;
     }
     if (failure.kind == status::mismatch) explain_drift(failure);
@@ -44,6 +46,15 @@ class investigation {
  private:
   /// What the culprits so far say about the first run of the whole graph.
   enum class account : std::uint8_t { complete, unknown, contradicted };
+
+  /// With nothing healed, that is the whole graph.
+  outcome run_healed() {
+    const bool is_refused = lab_.probe_whole().seen.result.kind == status::invalid;
+    while (true) {
+      outcome result = healing_.heal(book_.healed(), out_.passes_needed);
+      if (!is_refused || result.kind != status::invalid || !unsupported_.set_aside(*result.region)) return result;
+    }
+  }
 
   /// For the steps after which a flaky pass would start a long search for nothing.
   [[nodiscard]] std::size_t twice_as_patient(std::size_t usual) const {
@@ -277,6 +288,7 @@ class investigation {
   noise_floor noise_;
   witness mismatches_;
   casebook book_;
+  unsupported_units unsupported_;
   std::size_t flaky_passes_;
   std::optional<trace> trace_;  // the latest
   account account_ = account::unknown;

@@ -37,7 +37,9 @@ class member_check {
         given.size() == written->size() ? again : reference.rerun(alone, reference.gather(alone.inputs, given));
     if (!expected) return false;
     const judgement added = tracing_.judge(alone.outputs, *expected, reference.gather(alone.outputs, held_));
-    return !added.passed && witness_.noise().is_exceeded_by_one(added);
+    if (added.passed || !witness_.noise().is_exceeded_by_one(added)) return false;
+    // A writer may give the right result and yet not write it, which its reader is not to blame for.
+    return written->empty() || lab_.observe(alone, *written).result.kind == status::mismatch;
   }
 
  private:
