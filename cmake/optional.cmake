@@ -4,6 +4,7 @@ option(CULPRIT_REQUIRE_ALL "Fail if a backend or a test library is missing" OFF)
 option(CULPRIT_WITH_ONNX "Build culprit-onnx and its tests" ON)
 option(CULPRIT_WITH_FRAMEWORKS "Build the tests and examples for ggml and LibTorch" OFF)
 option(CULPRIT_WITH_THRUST "Build the Thrust tests and examples" ON)
+option(CULPRIT_WITH_CUDA "Build those that need nvcc too" ON)
 
 function(culprit_left_out what why)
   if(CULPRIT_REQUIRE_ALL)

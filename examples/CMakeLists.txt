@@ -40,7 +40,7 @@ endif()
 
 add_library(device-search OBJECT EXCLUDE_FROM_ALL device/main.cpp)
 target_link_libraries(device-search PRIVATE culprit_compiled_core)
-if(CMAKE_CUDA_COMPILER)
+if(CMAKE_CUDA_COMPILER AND CULPRIT_WITH_CUDA)
   culprit_program(device-cuda device/gpu.cu USES device-search)
   culprit_gpu_test(device-cuda)
 endif()

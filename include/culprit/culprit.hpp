@@ -17,3 +17,4 @@
 #include <culprit/search/sequential.hpp>
 #include <culprit/search/shrink.hpp>
 #include <culprit/search/skip.hpp>
+#include <culprit/tensor/buffer.hpp>

@@ -1,6 +1,6 @@
 """Compiles each header alone and every C++ snippet of the docs, and checks which way includes point.
 
-usage: check.py BUILD_DIR [layers] [snippets] [headers] [linking]
+usage: check.py BUILD_DIR [layers] [cycles] [snippets] [headers] [linking]
 """
 
 import os
@@ -69,6 +69,24 @@ def layers():
     return [lambda path=path: check(path) for path in LIBRARY.rglob("*.?pp")]
 
 
+def cycles():
+    """A header that its own includes lead back to compiles only if another comes first."""
+    edges = {
+        path.relative_to(LIBRARY).as_posix(): re.findall(r"#include <culprit/(.*?)>", path.read_text())
+        for path in LIBRARY.rglob("*.*")
+    }
+
+    def check(header):
+        seen, pending = set(), [name for name in edges[header] if name != header.replace(".hpp", ".ipp")]
+        while pending:
+            if (name := pending.pop()) not in seen:
+                seen.add(name)
+                pending += edges[name]
+        return f"{header} includes itself by way of others" if header in seen else ""
+
+    return [lambda header=header: check(header) for header in HEADERS]
+
+
 def snippets():
     """A snippet is a program, a declaration, or statements. Those for one framework share a file."""
     programs, shared = [], {}
@@ -90,7 +108,7 @@ def snippets():
 
 
 def headers():
-    # The .ipp files are left to linking(), which saves a third of the time.
+    # The .ipp files are left to linking() and cycles(), which saves a third of the time.
     return [
         lambda header=header: compile_text(includes([header]), "-fsyntax-only", "-DCULPRIT_COMPILED")
         for header in HEADERS
@@ -112,7 +130,8 @@ def linking():
 
 
 def main():
-    jobs = [job for name in sys.argv[2:] or ["layers", "linking", "snippets", "headers"] for job in globals()[name]()]
+    names = sys.argv[2:] or ["layers", "cycles", "linking", "snippets", "headers"]
+    jobs = [job for name in names for job in globals()[name]()]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         problems = [problem for problem in pool.map(lambda job: job(), jobs) if problem]
     print(*problems, f"{len(jobs) - len(problems)} of {len(jobs)} checks passed", sep="\n")

@@ -1,21 +1,12 @@
 #pragma once
 
-#include <culprit/probe/binding.hpp>
-#include <culprit/store/packed.hpp>
+#include <culprit/probe/work/value_codec.hpp>
 #include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
 
 namespace culprit {
-namespace detail {
-
-struct value_codec {
-  packed (*pack)(const any_value&);
-  any_value (*unpack)(const packed&);
-};
-
-}  // namespace detail
 
 /// For `options::storage`: bounds a search's memory, lets it resume, or both.
 struct work_folder {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/probe/work_folder.hpp>
+#include <culprit/probe/work/value_codec.hpp>
 #include <culprit/store/blobs.hpp>
 #include <deque>
 #include <mutex>

@@ -4,9 +4,9 @@
 #include <sys/resource.h>
 
 #include <culprit/probe/documents.hpp>
-#include <culprit/probe/isolation.hpp>
 #include <culprit/probe/worker/channel.hpp>
 #include <culprit/probe/worker/family.hpp>
+#include <culprit/probe/worker/job.hpp>
 #include <culprit/probe/worker/process.hpp>
 #include <thread>
 
