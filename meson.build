@@ -11,7 +11,7 @@ endif
 
 # The same files as cmake/install.cmake installs.
 datadir = get_option('datadir')
-to_prefix = '..'
+to_prefix = '../..'
 foreach _ : datadir.split('/')
   to_prefix = to_prefix / '..'
 endforeach

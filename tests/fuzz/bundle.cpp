@@ -27,7 +27,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const detail::temporary_folder folder;
   static const std::error_code copied = [] {
     std::error_code problem;
-    std::filesystem::copy(CULPRIT_FIXTURES "/bundle-v1", folder.path(), std::filesystem::copy_options::recursive, problem);
+    std::filesystem::copy(CULPRIT_FIXTURES "/bundle-v1", folder.path(), std::filesystem::copy_options::recursive,
+                          problem);
     return problem;
   }();
   if (copied) std::abort();
@@ -51,6 +52,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const culprit::store values(folder.path() / "values");
   tolerating_refusal([&] { detail::read_label(folder.path()); });
   tolerating_refusal([&] { return values.load<touched>("inputs"); });
-  tolerating_refusal([&] { return values.load<std::variant<std::string, std::optional<touched>, std::map<int, touched>>>("inputs"); });
+  tolerating_refusal(
+      [&] { return values.load<std::variant<std::string, std::optional<touched>, std::map<int, touched>>>("inputs"); });
   return 0;
 }

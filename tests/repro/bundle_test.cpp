@@ -15,7 +15,8 @@ const std::vector<calc::floats> inputs{{1, 2, 3}};
 
 void save_whole(const fs::path& folder, const calc::graph& g, const culprit::bundle_label& label = {}) {
   const std::array lent{inputs.data()};
-  culprit::save_bundle(folder, calc::framework(), calc::region(culprit::indexed_graph(g)), culprit::arguments<const calc::floats>(lent), label);
+  culprit::save_bundle(folder, calc::framework(), calc::region(culprit::indexed_graph(g)),
+                       culprit::arguments<const calc::floats>(lent), label);
 }
 
 test::ended repro(const fs::path& folder, std::vector<std::string> words) {
@@ -32,7 +33,8 @@ TEST_CASE("each culprit gets a bundle that was seen to fail, with its real value
   setenv("OMP_NUM_THREADS", "3", 1);
   setenv("OMP_SECRET", "hunter2", 1);
   const culprit::comparator<calc::floats> rule = culprit::rules::allclose{0.5, 0.25};
-  const auto report = culprit::find(g, inputs, calc::reference, test::workers->backend("candidate"), {}, {.compare = rule});
+  const auto report =
+      culprit::find(g, inputs, calc::reference, test::workers->backend("candidate"), {}, {.compare = rule});
   const auto written = culprit::save_reproducers(folder / "bug", *test::workers, g, inputs, report, {.compare = rule});
   REQUIRE(written.size() == 2);
   CHECK((written[0].reproduces && written[1].reproduces));
@@ -59,7 +61,9 @@ TEST_CASE("a bundle that passes in a fresh process is not said to reproduce") {
   const test::scratch folder;
   const calc::graph g = calc::chain(3, {{2, "wrong"}});
   const auto report = culprit::find(g, inputs, calc::reference, calc::candidate);
-  CHECK_FALSE(culprit::save_reproducers(folder.path, *test::workers, g, inputs, report, {.label = {.candidate = "reference"}})[0].reproduces);
+  CHECK_FALSE(culprit::save_reproducers(folder.path, *test::workers, g, inputs, report,
+                                        {.label = {.candidate = "reference"}})[0]
+                  .reproduces);
   CHECK(culprit::load_bundle(folder / "1", calc::framework()).label.reproduces == false);
 }
 
@@ -70,10 +74,13 @@ TEST_CASE("minify follows one failure, and keeps a checkpoint for each size") {
   CHECK(done.status == 0);
   CHECK(done.log.find("ignoring the unknown option '--new-flag'") != std::string::npos);
   CHECK(fs::exists(folder / "checkpoints/13-nodes/repro.cpp"));
-  CHECK(read_file(folder / "checkpoints/2-nodes/listing.txt") == "input n5: float32[3]\nn6 = segfault(n5)\nreturn n6\n");
+  CHECK(read_file(folder / "checkpoints/2-nodes/listing.txt") ==
+        "input n5: float32[3]\nn6 = segfault(n5)\nreturn n6\n");
   CHECK(repro(folder / "checkpoints/2-nodes", {"minifier-query"}).status == 1);
-  CHECK(repro(folder.path, {"minify", "--skip-sanity", "--check-str", "lower"}).log.find("n9 = throw(n8)\nreturn n9\n1 op") != std::string::npos);
-  CHECK(repro(folder.path, {"minify", "--skip-sanity", "--accuracy"}).log.find("n3 = wrong(n2)\nreturn n3\n1 op") != std::string::npos);
+  CHECK(repro(folder.path, {"minify", "--skip-sanity", "--check-str", "lower"})
+            .log.find("n9 = throw(n8)\nreturn n9\n1 op") != std::string::npos);
+  CHECK(repro(folder.path, {"minify", "--skip-sanity", "--accuracy"}).log.find("n3 = wrong(n2)\nreturn n3\n1 op") !=
+        std::string::npos);
   CHECK(repro(folder.path, {"minify", "--candidate", "reference"}).status == 2);
 }
 
@@ -117,7 +124,10 @@ TEST_CASE("stable output is the same on any machine, and a failed save leaves no
   CHECK(culprit::load_bundle(folder / "stable", calc::framework()).label.machine.empty());
   const calc::graph g = calc::chain(1);
   const std::array lent{inputs.data()};
-  CHECK_THROWS_AS(culprit::save_bundle(folder / "none", culprit::framework<calc::graph, calc::floats>{}, calc::region(culprit::indexed_graph(g)), culprit::arguments<const calc::floats>(lent)), culprit::harness_error);
+  CHECK_THROWS_AS(
+      culprit::save_bundle(folder / "none", culprit::framework<calc::graph, calc::floats>{},
+                           calc::region(culprit::indexed_graph(g)), culprit::arguments<const calc::floats>(lent)),
+      culprit::harness_error);
   CHECK_FALSE(fs::exists(folder / "none"));
 }
 

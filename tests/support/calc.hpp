@@ -44,7 +44,8 @@ using region = culprit::region<graph>;
 /// An input "x", and then "n1", "n2", ..., whose op is "add" unless `special` says otherwise.
 inline graph chain(std::size_t length, const std::map<std::size_t, std::string>& special = {}) {
   graph g{{{"x", "input", {}}}, {length}};
-  for (std::size_t n = 1; n <= length; ++n) g.nodes.push_back({'n' + std::to_string(n), special.contains(n) ? special.at(n) : "add", {n - 1}});
+  for (std::size_t n = 1; n <= length; ++n)
+    g.nodes.push_back({'n' + std::to_string(n), special.contains(n) ? special.at(n) : "add", {n - 1}});
   return g;
 }
 
@@ -101,7 +102,8 @@ inline void misbehave(const node& n) {
   if (n.op == "refuse") throw std::runtime_error("out of registers");
   if (n.op == "unsupported") throw culprit::unsupported("no kernel");
   if (n.op == "export") throw culprit::export_error("cannot export");
-  for (int megabytes = 0; n.op == "chatter" && megabytes < 100; ++megabytes) std::fputs(std::string(1 << 20, '.').c_str(), stderr);
+  for (int megabytes = 0; n.op == "chatter" && megabytes < 100; ++megabytes)
+    std::fputs(std::string(1 << 20, '.').c_str(), stderr);
   if (n.op == "abort" || n.op == "exit" || n.op == "chatter") std::fputs("\nlast words\n", stderr);
   if (n.op == "abort" || n.op == "chatter") std::abort();
   if (n.op == "exit") _exit(0);
@@ -126,7 +128,10 @@ inline culprit::framework<graph, floats> framework() {
     return name == "reference" ? reference : candidate;
   };
   const std::filesystem::path tests = std::filesystem::path(__FILE__).parent_path().parent_path();
-  return {.name = "calc", .save = save, .load = load, .backend = named,
+  return {.name = "calc",
+          .save = save,
+          .load = load,
+          .backend = named,
           .program = {.headers = {"support/calc.hpp"}, .framework = "calc::framework()", .include_folders = {tests}}};
 }
 

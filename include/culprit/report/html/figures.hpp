@@ -151,7 +151,7 @@ inline std::string draw_span(const graph_index& graph, const std::vector<node_id
   const double each = width / static_cast<double>(all.size());
   const auto x = [&](node_id n) { return each * static_cast<double>(std::ranges::lower_bound(all, n) - all.begin()); };
   const double length = std::max(2.0, x(ops.back()) - x(ops.front()) + each);
-return svg(width, 8, "Its place in the graph",
+  return svg(width, 8, "Its place in the graph",
              svg_box("track", 0, 3, width, 2) + svg_box("span", x(ops.front()), 0, length, 8));
 }
 
