@@ -1,5 +1,7 @@
 #include "backends.hpp"
 
+#include <malloc.h>
+
 #include <atomic>
 #include <culprit/adapt/onnx/command.hpp>
 #include <culprit/adapt/onnx/opencv.hpp>
@@ -22,6 +24,16 @@ backend backend_named(const std::string& name) {
   if (is_command(name)) return culprit::onnx::command::parse(name.substr(4));
   throw culprit::bad_input("there is no backend '" + name +
                            "'; expected ort, ort-plain, ort-fp16, opencv or cmd:PROGRAM");
+}
+
+constexpr std::string_view keeping_prefix = "keeping:";
+
+/// Each probe copies the weights, and getting those pages from the system again takes a third of a long hunt.
+backend backend_in_worker(const std::string& name) {
+  if (!name.starts_with(keeping_prefix)) return backend_named(name);
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  return backend_named(name.substr(keeping_prefix.size()));
 }
 
 /// A worker loads the model's file once, and is then sent only ids: no weights are copied.
@@ -89,12 +101,13 @@ model one_relu() {
 
 launcher::launcher(int argc, char** argv)
     : workers_(culprit::serve_workers<model, value>(
-          argc, argv, {.name = "onnx", .save = save_ids, .load = id_loader(), .backend = backend_named})) {}
+          argc, argv, {.name = "onnx", .save = save_ids, .load = id_loader(), .backend = backend_in_worker})) {}
 
 backend launcher::start(const std::string& name, const worker_request& limits, const fs::path& scratch) const {
   static_cast<void>(backend_named(name));
-  return workers_.backend(name,
-                          {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch, is_interrupted});
+  return workers_.backend(
+      limits.keeps_freed_memory && name.starts_with("ort") ? std::string(keeping_prefix) + name : name,
+      {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch, is_interrupted});
 }
 
 std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv) {

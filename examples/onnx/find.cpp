@@ -139,8 +139,10 @@ culprit::report search(culprit::hunt& hunt, const find_request& request, precisi
 
 int find(const launcher& runtimes, const find_request& request) {
   check_request(request);
-  const backend reference = runtimes.start(request.reference, {request.worker.timeout}, request.scratch());
-  backend candidate = runtimes.start(request.candidate, request.worker, request.scratch());
+  const bool has_room = request.memory_limit == 0 && request.worker.memory_cap == 0;
+  const backend reference = runtimes.start(request.reference, {request.worker.timeout, 0, has_room}, request.scratch());
+  backend candidate = runtimes.start(request.candidate, {request.worker.timeout, request.worker.memory_cap, has_room},
+                                     request.scratch());
   if (is_command(request.candidate))
     candidate = refusing_if_broken(
         candidate,

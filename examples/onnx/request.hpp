@@ -21,6 +21,7 @@ struct rule_request {
 struct worker_request {
   double timeout = 600;
   std::size_t memory_cap = 0;
+  bool keeps_freed_memory = false;
 };
 
 /// The command line of `culprit-onnx find`.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/config.hpp>
 #include <culprit/error.hpp>
 #include <culprit/graph/aliasing.hpp>
 #include <culprit/graph/draft.hpp>
@@ -16,29 +17,7 @@ namespace culprit {
 /// The structure of a graph on dense ids. It knows nothing of the user's types.
 class graph_index {
  public:
-  explicit graph_index(detail::graph_draft draft)
-      : draft_(std::move(draft)),
-        position_(detail::topological_order(draft_)),
-        id_(position_.size()),
-        aliases_(draft_, position_) {
-    for (std::size_t i = 0; i < position_.size(); ++i) {
-      const auto n = static_cast<node_id>(i);
-      id_[position_[i]] = n;
-      if (kind(n) == node_kind::op) ops_.push_back(n);
-    }
-    for (const node_id n : id_) {
-      check_sources(n);
-      if (kind(n) == node_kind::input) detail::append(inputs_, outputs(n));
-    }
-    readers_ = detail::list_table<node_id>::grouped(value_count(), [&](const auto& emit) {
-      for (const node_id n : ops_) {
-        for (const value_id v : inputs(n)) emit(to_index(v), n);
-      }
-    });
-    if (!draft_.lists_outputs) return_unread_results();
-    returned_.resize(value_count());
-    for (const value_id v : outputs()) returned_[to_index(v)] = true;
-  }
+  CULPRIT_LINKAGE explicit graph_index(detail::graph_draft draft);
 
   [[nodiscard]] std::size_t node_count() const { return position_.size(); }
   [[nodiscard]] std::size_t value_count() const { return draft_.producer.size(); }
@@ -142,3 +121,7 @@ void for_each_source(const graph_index& graph, node_id n, const auto& visit) {
 
 }  // namespace detail
 }  // namespace culprit
+
+#ifndef CULPRIT_COMPILED
+#include <culprit/graph/index.ipp>
+#endif

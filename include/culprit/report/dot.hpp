@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/report/neighbourhood.hpp>
+#include <culprit/report/phrases.hpp>
 #include <culprit/report/text.hpp>
 #include <culprit/tensor/file.hpp>
 #include <string>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/probe/framework.hpp>
+#include <culprit/report/phrases.hpp>
 #include <culprit/report/text.hpp>
 #include <culprit/repro/label.hpp>
 #include <culprit/repro/program_files.hpp>

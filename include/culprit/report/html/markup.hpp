@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/report/phrases.hpp>
 #include <culprit/report/text.hpp>
 #include <string>
 
