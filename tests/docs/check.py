@@ -109,9 +109,12 @@ def snippets():
 
 def headers():
     # The .ipp files are left to linking() and cycles(), which saves a third of the time.
+    # A header that another includes first of all is compiled alone there.
+    firsts = {re.search(r"#include <(?:culprit/)?(.*?)>|$", (LIBRARY / name).read_text())[1] for name in HEADERS}
     return [
         lambda header=header: compile_text(includes([header]), "-fsyntax-only", "-DCULPRIT_COMPILED")
         for header in HEADERS
+        if header not in firsts
     ]
 
 
