@@ -69,6 +69,29 @@ TEST_CASE("any mix of steady faults is named exactly, and the plan really passes
   }));
 }
 
+TEST_CASE("unsupported ops beside any mix of faults are never named, and hide no wrong node") {
+  CHECK(test::holds([](test::dice& random) {
+    const toy::graph g = test::random_graph(random, random.between(5, 100), random.between(1, 12));
+    toy::backend inner{random_faults(random, g, false)};
+    std::set<int> refused;
+    for (int count = random.between(1, 4); count > 0; --count) refused.insert(random.between(2, g.size() - 1));
+    for (const toy::fault& f : inner.faults) {
+      for (const int n : f.nodes) refused.erase(n);
+    }
+    const auto candidate = [&](const toy::region& r, operands in) {
+      if (std::ranges::any_of(r.ops(), [&](int n) { return refused.contains(n); }))
+        throw culprit::unsupported("no kernel");
+      return inner(r, in);
+    };
+    const auto report = culprit::find(g, g.inputs(), toy::backend{}, candidate);
+    RC_ASSERT(std::ranges::includes(planted(g, inner.faults), named(report)));
+    RC_ASSERT(refused.empty() || report.healed->passed());
+    // The split round an unsupported op may part a group, whose fault then never shows.
+    for (const toy::fault& f : inner.faults)
+      RC_ASSERT(f.nodes.size() > 1 || named(report).contains({g[f.nodes[0]].name}));
+  }));
+}
+
 TEST_CASE("with flaky faults in the mix, no innocent node is named") {
   CHECK(test::holds([](test::dice& random) {
     const toy::graph g = test::random_graph(random, random.between(5, 150), random.between(1, 12));

@@ -14,6 +14,9 @@ namespace detail {
 CULPRIT_LINKAGE void serve_if_worker(int argc, const char* const* argv, const std::string& framework,
                                      const worker_service& service);
 
+/// Shows that `serve_workers` was called. A friend would do, but clang 16 cannot match a constrained one.
+struct served {};
+
 class worker_pool;
 CULPRIT_LINKAGE std::shared_ptr<worker_pool> make_pool(std::string program, std::string framework, isolation limits);
 CULPRIT_LINKAGE std::vector<packed> run_in_worker(worker_pool& pool, const worker_job& job,
@@ -75,6 +78,9 @@ worker_service service_for(const framework<G, T>& kit) {
 template <graph G, class T>
 class workers {
  public:
+  workers(detail::served, std::string program, culprit::framework<G, T> kit)
+      : program_(std::move(program)), kit_(std::make_shared<const culprit::framework<G, T>>(std::move(kit))) {}
+
   /// The framework's backend of that name, in a process of its own. A signal, an exit or too much
   /// memory is a crash. It is safe to call from several threads, each of which gets a worker.
   [[nodiscard]] any_backend<G, T> backend(const std::string& name, const isolation& limits = {}) const {
@@ -84,12 +90,6 @@ class workers {
   [[nodiscard]] const culprit::framework<G, T>& framework() const { return *kit_; }
 
  private:
-  template <graph H, class U>
-  friend workers<H, U> serve_workers(int, const char* const*, culprit::framework<H, U>);
-
-  workers(std::string program, culprit::framework<G, T> kit)
-      : program_(std::move(program)), kit_(std::make_shared<const culprit::framework<G, T>>(std::move(kit))) {}
-
   std::string program_;
   std::shared_ptr<const culprit::framework<G, T>> kit_;
 };
@@ -100,7 +100,7 @@ workers<G, T> serve_workers(int argc, const char* const* argv, framework<G, T> k
   if (!kit.save || !kit.load || !kit.backend)
     throw bad_input("workers need the framework's save, load and backend functions");
   detail::serve_if_worker(argc, argv, kit.name, detail::service_for(kit));
-  return {argc > 0 ? argv[0] : "worker", std::move(kit)};
+  return {detail::served{}, argc > 0 ? argv[0] : "worker", std::move(kit)};
 }
 
 }  // namespace culprit

@@ -29,7 +29,10 @@ class investigation {
   void run() {
     outcome failure = run_healed();
     if (!failure.failed()) return;
-    for (bool healed_failed = true;;) {
+    // The rest in one piece stands in for a whole graph that was refused: a trace meets what it throws.
+    const std::optional<outcome> unsplit = book_.healed_count() > 0 ? sweep() : std::nullopt;
+    if (unsplit) failure = *unsplit;
+    for (bool healed_failed = !unsplit;;) {
       const bool progress = explain_patiently(failure);
       out_.passes_needed = mismatches_.passes_needed();
       if (!progress && healed_failed) break;
