@@ -3,12 +3,11 @@
 #include <iostream>
 #include <unordered_map>
 
+#include "support/allocations.inc"
 #include "support/calc.hpp"
 #include "timing.hpp"
 
 namespace {
-
-std::size_t allocations = 0;
 
 /// What a framework's own cache would hold of one tensor.
 struct form {
@@ -57,15 +56,6 @@ struct culprit::tensor_traits<sample> {
     return {&t, f.type, {f.shape.begin(), f.shape.end()}, {f.strides.begin(), f.strides.end()}, f.location};
   }
 };
-
-// Out of line, or g++ takes the pair for a mismatch of new and free.
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(bytes)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 int main() {
   const calc::graph g{{{"a", "input", {}}, {"b", "input", {}}, {"c", "input", {}}, {"d", "input", {}}}, {}};

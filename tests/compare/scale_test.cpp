@@ -2,28 +2,16 @@
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <doctest/doctest.h>
 
-#include <atomic>
-#include <cstdlib>
 #include <culprit/compare/compare.hpp>
 
-namespace {
-std::atomic<long> allocations = 0;
-}
-
-[[gnu::noinline]] void* operator new(std::size_t size) {
-  ++allocations;
-  if (void* memory = std::malloc(size)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+#include "support/allocations.inc"
 
 TEST_CASE("a small comparison allocates nothing, and so starts no thread") {
   const std::vector<float> expected(16, 1), actual(16, 2);
-  const long before = allocations;
+  const std::size_t before = allocations;
   const auto different = culprit::compare(expected, actual);
   const auto same = culprit::compare(expected, expected, culprit::rules::scaled{});
-  const long during = allocations - before;
+  const std::size_t during = allocations - before;
   CHECK(during == 0);
   CHECK(different.mismatches == 16);
   CHECK(same.passed);

@@ -16,33 +16,26 @@ inline at::Tensor torch_cast(const at::Tensor& t, at::ScalarType from, at::Scala
 /// Its float32 constants, and the ops that ask for float32.
 inline void narrow_torch_graph(const std::shared_ptr<torch::jit::Graph>& g, at::ScalarType narrow) {
   torch::jit::EraseShapeInformation(g);
-  for (const torch::jit::Node* outer : graph_traits<torch::jit::Graph>::nodes(*g)) {
-    change_constant_tensors(const_cast<torch::jit::Node*>(outer),
-                            [&](const at::Tensor& t) { return torch_cast(t, at::kFloat, narrow); });
-    for (const torch::jit::Node* found : torch_nodes_within(outer)) {
-      auto* n = const_cast<torch::jit::Node*>(found);
-      const std::optional<int> operand =
-          n->maybeSchema() == nullptr ? std::nullopt : n->maybeSchema()->argumentIndexWithName("dtype");
-      if (!operand || torch::jit::toIValue(n->input(static_cast<std::size_t>(*operand))) != c10::IValue(at::kFloat))
-        continue;
-      const torch::jit::WithInsertPoint before(n);
-      n->replaceInput(static_cast<std::size_t>(*operand), g->insertConstant(narrow));
-    }
+  change_constant_tensors(*g, [&](const at::Tensor& t) { return torch_cast(t, at::kFloat, narrow); });
+  for (torch::jit::Node* n : all_torch_nodes(*g)) {
+    const std::optional<int> operand =
+        n->maybeSchema() == nullptr ? std::nullopt : n->maybeSchema()->argumentIndexWithName("dtype");
+    if (!operand || torch::jit::toIValue(n->input(static_cast<std::size_t>(*operand))) != c10::IValue(at::kFloat))
+      continue;
+    const torch::jit::WithInsertPoint before(n);
+    n->replaceInput(static_cast<std::size_t>(*operand), g->insertConstant(narrow));
   }
 }
 
 /// Factories and arithmetic on integers give float32 unasked, which only a run can tell.
 inline void narrow_torch_results(torch::jit::Graph& g, at::ScalarType narrow) {
-  for (const torch::jit::Node* outer : graph_traits<torch::jit::Graph>::nodes(g)) {
-    for (const torch::jit::Node* found : torch_nodes_within(outer)) {
-      auto* n = const_cast<torch::jit::Node*>(found);
-      if (!n->kind().is_aten() || n->outputs().size() != 1 || n->output()->type()->kind() != c10::TypeKind::TensorType)
-        continue;
-      const torch::jit::WithInsertPoint after(n->next());
-      torch::jit::Value* cast =
-          g.insert(c10::aten::_autocast_to_reduced_precision, {n->output(), true, true, narrow, narrow});
-      n->output()->replaceAllUsesAfterNodeWith(cast->node(), cast);
-    }
+  for (torch::jit::Node* n : all_torch_nodes(g)) {
+    if (!n->kind().is_aten() || n->outputs().size() != 1 || n->output()->type()->kind() != c10::TypeKind::TensorType)
+      continue;
+    const torch::jit::WithInsertPoint after(n->next());
+    torch::jit::Value* cast =
+        g.insert(c10::aten::_autocast_to_reduced_precision, {n->output(), true, true, narrow, narrow});
+    n->output()->replaceAllUsesAfterNodeWith(cast->node(), cast);
   }
 }
 

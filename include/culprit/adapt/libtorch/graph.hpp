@@ -24,11 +24,18 @@ inline std::vector<const torch::jit::Node*> torch_nodes_within(const torch::jit:
   return out;
 }
 
-/// In a node and its blocks, also those within lists and tuples.
-inline void change_constant_tensors(torch::jit::Node* outer,
-                                    const std::function<at::Tensor(const at::Tensor&)>& change) {
-  for (const torch::jit::Node* found : torch_nodes_within(outer)) {
-    auto* n = const_cast<torch::jit::Node*>(found);
+/// Every node of a graph at any depth, to be changed.
+inline std::vector<torch::jit::Node*> all_torch_nodes(torch::jit::Graph& g) {
+  std::vector<torch::jit::Node*> out;
+  for (const torch::jit::Node* outer : g.nodes()) {
+    for (const torch::jit::Node* n : torch_nodes_within(outer)) out.push_back(const_cast<torch::jit::Node*>(n));
+  }
+  return out;
+}
+
+/// Also those within lists and tuples.
+inline void change_constant_tensors(torch::jit::Graph& g, const std::function<at::Tensor(const at::Tensor&)>& change) {
+  for (torch::jit::Node* n : all_torch_nodes(g)) {
     if (n->kind() != c10::prim::Constant || !n->hasAttribute(c10::attr::value)) continue;
     const torch::jit::AttributeKind kind = n->kindOf(c10::attr::value);
     if (kind == torch::jit::AttributeKind::t) n->t_(c10::attr::value, change(n->t(c10::attr::value)));
@@ -185,8 +192,6 @@ inline std::shared_ptr<torch::jit::Graph> to_graph(const region<torch::jit::Grap
     for (const torch::jit::Node* n : *nodes) {
       torch::jit::Node* copy =
           out->insertNode(out->createClone(const_cast<torch::jit::Node*>(n), [&](Value* v) { return copies.at(v); }));
-      // A schema does not declare every write: batch_norm's to its running statistics, for one.
-      detail::change_constant_tensors(copy, tensor_traits<at::Tensor>::clone);
       for (std::size_t i = 0; i < n->outputs().size(); ++i) {
         copies[n->outputs()[i]] = copy->output(i);
         if (exposed.contains(n->outputs()[i]))
@@ -195,6 +200,8 @@ inline std::shared_ptr<torch::jit::Graph> to_graph(const region<torch::jit::Grap
     }
   }
   for (const Value* v : r.outputs()) out->registerOutput(exposed.contains(v) ? exposed[v] : copies.at(v));
+  // A schema does not declare every write: batch_norm's to its running statistics, for one.
+  detail::change_constant_tensors(*out, tensor_traits<at::Tensor>::clone);
   return out;
 }
 
