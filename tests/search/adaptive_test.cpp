@@ -150,6 +150,32 @@ TEST_CASE("a flaky node is found, and said to be flaky") {
   CHECK(noticed > 10);
 }
 
+TEST_CASE("a fused pair is found as quickly when a long branch lies between its nodes") {
+  toy::graph g = toy::chain(60);
+  g[31].inputs = {29};
+  g[50].inputs = {49, 30};
+  const auto apart = find(g, {{.nodes = {30, 50}, .fused = true}});
+  CHECK(apart.names() == name_lists{{"n30", "n50"}});
+  CHECK(apart.probes <= find(g, {{.nodes = {49, 50}, .fused = true}}).probes + 3);
+}
+
+TEST_CASE("a fusion that passed where it should have failed is doubted") {
+  const toy::graph g = toy::chain(60);
+  // Node 21 fails in the runs that a true fusion of 20 and 21 would fail in, but for the first that has checkpoints.
+  // From the sixth run of just those two on, it shows that it is flaky.
+  int sparse_runs = 0, pair_runs = 0;
+  const auto candidate = [&](const toy::region& r, operands in) {
+    const bool is_sparse = r.outputs().size() > 2 && r.outputs().size() < 30;
+    const bool is_pair = r.ops() == std::vector{20, 21} && r.outputs().size() == 1;
+    const bool passes = (is_sparse && ++sparse_runs == 1) || (is_pair && ++pair_runs == 6);
+    const toy::fault fault = pair_runs < 6 ? toy::fault{.nodes = {20, 21}, .fused = true} : toy::fault{{21}};
+    return (passes ? toy::backend{} : toy::backend{{fault}})(r, in);
+  };
+  const auto report = culprit::find(g, g.inputs(), toy::backend{}, candidate);
+  CHECK(report.names() == name_lists{{"n21"}});
+  CHECK(report.intermittent);
+}
+
 TEST_CASE("an error that names its node needs no bisection") {
   const toy::graph g = toy::chain(500);
   const auto candidate = [](const toy::region& r, operands in) {

@@ -124,3 +124,16 @@ TEST_CASE("a fusion that only rounds differently is not blamed for what a later 
   CHECK(report.culprits.empty());
   CHECK(report.verdict == verdict::drift);
 }
+
+TEST_CASE("a long way from such a fusion to that node is not proved op by op") {
+  const toy::graph g = toy::chain(120);
+  const step stairs = [](int n, float x) { return n == 110 ? std::floor(x) : x; };
+  const auto candidate = [&](const toy::region& r, culprit::arguments<floats> in) {
+    const bool fused = std::ranges::count(r.ops(), 20) > 0 && std::ranges::count(r.outputs(), 20) == 0;
+    const step rounded = [&](int n, float x) { return fused && n == 21 ? std::nextafter(x, 0.0F) : stairs(n, x); };
+    return elementwise(rounded)(r, in);
+  };
+  const auto report = culprit::find(g, std::vector<floats>{{1, 2, 3}}, elementwise(stairs), candidate);
+  CHECK(report.verdict == verdict::drift);
+  CHECK(report.probes < 90);
+}

@@ -26,17 +26,19 @@ inline std::optional<failing_set> narrow_window(const witness& w, const unit_lis
                                                 const unit_list& right) {
   unit_list line = walk_back(w.lab().units(), scope, wrong, false);
   ranges::reverse(line);
-  std::size_t known_right = line.size();
-  while (known_right > 0 && !ranges::binary_search(right, line[known_right - 1])) --known_right;
+  // What feeds a right value is likely right too, but a branch beside it is not.
+  const std::vector<bool> cleared = w.lab().units().upstream(right);
+  const auto known_right = static_cast<std::size_t>(
+      ranges::stable_partition(line, [&](unit u) -> bool { return cleared[u]; }) - line.begin());
   line.push_back(wrong);
 
   for (std::size_t lookback = 12;; lookback *= 8) {
     const std::size_t start = known_right - std::min(known_right, lookback);
     const unit_list window(line.begin() + static_cast<std::ptrdiff_t>(start), line.end());
-    if (lookback == 12 || w.test(window)) {
+    if (lookback == 12 || w.test(joined({}, window))) {
       if (const auto prefix = shortest_prefix(w, window, known_right - start)) return narrow_back(w, *prefix);
       // The window should have failed: see whether it does so only now and then.
-      w.test(window, w.flaky_passes());
+      w.test(joined({}, window), w.flaky_passes());
     }
     if (start == 0) break;
   }
@@ -54,12 +56,15 @@ inline std::optional<failing_set> narrow_hidden(const witness& w, const tracer& 
   const std::vector<node_id> ops = lab.units().ops(scope);
   for (const auto [period, first, leeway] : std::array<spacing, 3>{{{8, 7, 2}, {12, 5, 0}, {60, 38, 0}}}) {
     if (scope.size() < 2 * period) break;
-    const unit_list points = checkpoints(lab.units(), scope, period, first, leeway);
+    unit_list points = checkpoints(lab.units(), scope, period, first, leeway);
     std::vector<value_id> exposed = sinks(lab.graph(), ops);
     for (const unit u : points) tracing.add_results(u, exposed);
     sort_unique(exposed);
     const observation& seen = lab.probe(ops, std::move(exposed), w.passes_needed()).seen;
-    if (const auto wrong = w.first_wrong(seen)) return narrow_window(w, scope, *wrong, points);
+    const std::optional<unit> wrong = w.first_wrong(seen);
+    if (!wrong) continue;
+    std::erase_if(points, [&](unit u) { return u >= *wrong; });
+    return narrow_window(w, scope, *wrong, points);
   }
   const auto whole = w.test(scope);
   if (!whole) return std::nullopt;

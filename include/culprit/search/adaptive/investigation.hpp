@@ -249,14 +249,19 @@ class investigation {
     const unit_list suspects = book_.suspects();
     const auto narrowed = suspects.empty() ? std::nullopt : narrow_hidden(mismatches_, tracing_, suspects);
     if (!narrowed) return false;
+    const auto only_drifts = [&](const failing_set& group) {
+      const bool is_rounding = is_amplified_rounding(mismatches_, tracing_, group);
+      drifts_ = drifts_ || is_rounding;
+      return is_rounding;
+    };
+    // A proof takes several probes for each unit, which would be wasted on rounding.
+    constexpr std::size_t large = 16;
+    if (narrowed->units.size() > large && only_drifts(*narrowed)) return false;
     const failing_set group = prove(mismatches_, *narrowed, origin::hidden);
+    if (only_drifts(group)) return false;
     // A group that throws once it is cut has no values of its own; its wider form has.
     const observation& seen = (group.probe->seen.ran() ? group : *narrowed).probe->seen;
     const value_map wrong = tracer::differing(seen);
-    if (is_amplified_rounding(mismatches_, tracing_, group)) {
-      drifts_ = true;
-      return false;
-    }
     if (!tracing_.is_harmful(wrong)) {
       book_.excuse(mismatches_.first_wrong(seen).value_or(group.units.back()), seen.result.score);
       return true;

@@ -21,6 +21,22 @@ inline unit_list walk_back(const unit_graph& graph, const unit_list& units, unit
   return out;
 }
 
+/// The others of `units`, in the order in which they may have been fused into `last`. In a graph with
+/// branches, that is not the order of the list.
+inline unit_list likeliest_partners(const unit_graph& graph, const unit_list& units, unit last) {
+  constexpr std::size_t past_a_fork = 4;  // a value with several readers is seldom fused away
+  std::vector<std::size_t> distance(graph.size(), SIZE_MAX);
+  distance[last] = 0;
+  for (unit u = last + 1; u-- > units.front();) {
+    if (distance[u] == SIZE_MAX) continue;
+    for (const unit source : graph.sources(u))
+      distance[source] = std::min(distance[source], distance[u] + (graph.readers(source).size() > 1 ? past_a_fork : 1));
+  }
+  unit_list out = walk_back(graph, units, last, true);
+  sort_by(out, [&](unit u) { return distance[u]; });
+  return out;
+}
+
 /// Finds what `required` needs from `pool`, which is in order of likelihood. `reach(required, pool)`
 /// gives the length of the shortest prefix of the pool that makes them fail.
 template <class Reach>
@@ -59,7 +75,7 @@ inline std::optional<failing_set> narrow_back(const witness& w, const failing_se
     }
     return first_where(std::min(low + 1, pool.size()), pool.size(), fails);
   };
-  auto group = gather_partners(w, {last}, walk_back(w.lab().units(), known.units, last, true), reach);
+  auto group = gather_partners(w, {last}, likeliest_partners(w.lab().units(), known.units, last), reach);
   constexpr std::size_t affordable = 64;
   if (!group && known.units.size() <= affordable) return known;
   return group;
@@ -67,9 +83,7 @@ inline std::optional<failing_set> narrow_back(const witness& w, const failing_se
 
 /// The shortest failing prefix of `line`, which is thought to be longer than `hint`.
 inline std::optional<failing_set> shortest_prefix(const witness& w, std::span<const unit> line, std::size_t hint) {
-  const auto prefix = [&](std::size_t length) {
-    return w.test({line.begin(), line.begin() + static_cast<std::ptrdiff_t>(length)});
-  };
+  const auto prefix = [&](std::size_t length) { return w.test(joined({}, line.first(length))); };
   const auto fails = [&](std::size_t length) { return prefix(length).has_value(); };
   std::size_t length = first_where(hint + 1, line.size(), fails);
   if (length == hint + 1 && hint > 0 && fails(hint)) length = first_where(1, hint, fails);

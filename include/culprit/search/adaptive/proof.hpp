@@ -29,6 +29,20 @@ inline bool is_connected(const unit_graph& graph, const unit_list& units) {
                         [&](unit u) { return ranges::any_of(graph.readers(u), inside); });
 }
 
+/// Whether a fault of just this fusion would have given every earlier probe of its ops the outcome that it had.
+inline bool fits_the_log(const laboratory& lab, const region_ids& fusion) {
+  const auto is_inner = [&](value_id v) {
+    return ranges::binary_search(fusion.ops, lab.graph().producer(v)) && !ranges::binary_search(fusion.outputs, v);
+  };
+  return ranges::all_of(lab.steps, [&](const step& earlier) {
+    const region_ids& region = *earlier.result.region;
+    const auto is_inside = [&](node_id n) { return ranges::binary_search(region.ops, n); };
+    if (!ranges::any_of(fusion.ops, is_inside)) return true;
+    const bool was_fused = ranges::all_of(fusion.ops, is_inside) && !ranges::any_of(region.outputs, is_inner);
+    return was_fused ? !earlier.result.passed() : earlier.result.kind != status::mismatch;
+  });
+}
+
 /// A flaky node and an innocent neighbour look like a pair that fails only together, if the pair
 /// happens to fail and the node happens to pass. Each run that agrees halves the odds of that.
 /// Gives how often each drop must pass.
@@ -45,7 +59,7 @@ inline std::size_t rule_out_luck(const witness& w, const failing_set& group, ori
   // A fusion passes with every value exposed, which tries all of its nodes in one probe.
   if (from == origin::hidden && !lab.intermittent && is_connected(lab.units(), group.units) &&
       lab.probe(region.ops, observable(lab.graph(), region.ops), 2).seen.result.passed()) {
-    failures = w.flaky_passes();
+    if (fits_the_log(lab, region)) failures = w.flaky_passes() - 1;
     passes = 1;
   }
   if (!lab.intermittent) lab.insist(region, failures);
