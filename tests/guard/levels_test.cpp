@@ -83,6 +83,27 @@ TEST_CASE("level 4 checks every call, names the culprits and saves each") {
   CHECK(test::run_again({"reproducer", "--bundle", failure.folder / "culprits/2"}).status == 1);
 }
 
+TEST_CASE("the bundle of a flaky culprit is tried many times, and an unexplained failure gets one too") {
+  bench b;
+  b.options.level = repro_level::accuracy;
+  int runs = 0;
+  const auto passes_every_third_run = [&](const calc::graph& g, inputs) {
+    return [g, &runs](inputs given) {
+      return ++runs % 3 != 0 ? culprit::run(g, given, calc::candidate) : culprit::run(g, given, calc::reference);
+    };
+  };
+  const calc::graph g = calc::chain(9, {{3, "wrong"}});
+  const auto flaky =
+      thrown<culprit::accuracy_error>([&] { guard(passes_every_third_run, calc::reference, b.options)(g)(three); });
+  REQUIRE(flaky.report->intermittent);
+  CHECK(culprit::load_bundle(flaky.folder / "culprits/1", calc::framework()).label.attempts > 1);
+
+  b.options.limits.probes = 2;
+  const auto stopped = thrown<culprit::accuracy_error>([&] { b.make()(g)(three); });
+  CHECK(stopped.report->verdict == culprit::verdict::unexplained);
+  CHECK(test::run_again({"reproducer", "--bundle", stopped.folder / "culprits/unexplained"}).status == 1);
+}
+
 TEST_CASE("a bad level, an unknown exception and a folder that cannot be written are each named") {
   bench b;
   setenv("CULPRIT_REPRO_LEVEL", "high", 1);

@@ -3,8 +3,7 @@
 #include <culprit/guard/compiler_pair.hpp>
 #include <culprit/guard/randomness.hpp>
 #include <culprit/hunt.hpp>
-#include <culprit/probe/run.hpp>
-#include <culprit/repro/bundle.hpp>
+#include <culprit/repro/specimen.hpp>
 #include <sstream>
 
 namespace culprit::detail {
@@ -110,17 +109,10 @@ class evidence {
 
   void save_culprits(const std::filesystem::path& folder, const guard_failure& failure) const {
     write_file(folder / "report.txt", (std::ostringstream() << *found).str());
-    const any_backend<G, T> reference = compilers_.backend(side::reference);
-    for (std::size_t i = 0; i < found->culprits.size(); ++i) {
-      const outcome& seen = found->culprits[i].evidence;
-      const region<G> part(whole_.whole(), *seen.region);
-      const std::vector<T> entering = inputs_of(part, inputs_, reference);
-      const auto lent = addresses(entering);
-      const std::vector<T> expected = reference.run(part, arguments<const T>(lent));
-      bundle_label label = label_for(failure, "run");
-      set_failure(label, *found->graph, seen);
-      save_region(folder / "culprits" / std::to_string(i + 1), part, arguments<const T>(lent), label, {&expected});
-    }
+    for_each_specimen(folder / "culprits", whole_.whole(), inputs_, *found, compilers_.backend(side::reference),
+                      label_for(failure, "run"), [&](const specimen<G, T>& taken) {
+                        save_region(taken.folder, taken.part, lend(taken.inputs), taken.label, {&taken.expected});
+                      });
   }
 
   const compiler_pair<G, T>& compilers_;

@@ -35,6 +35,11 @@ concept compiles_when_called = requires(B& b, const region<G>& r) {
   { b(r) } -> executable_for<T>;
 };
 
+/// Marks a backend that runs in workers. A journal tells candidates apart by it.
+struct worker_tag {
+  std::string name;
+};
+
 }  // namespace detail
 
 /// Runs regions of G on values of T, in one of three forms:
@@ -96,7 +101,7 @@ class any_backend {
   }
 
   bool preserves_inputs = false;
-  std::string worker_name;  // for journals: the name of a backend that runs in workers
+  detail::worker_tag worker;
 
  private:
   template <class B>
@@ -111,7 +116,10 @@ class any_backend {
       }
     };
     if constexpr (requires { bool(b->preserves_inputs); }) preserves_inputs = b->preserves_inputs;
-    if constexpr (requires { std::string(b->worker_name); }) worker_name = b->worker_name;
+    if constexpr (requires {
+                    { b->worker } -> std::convertible_to<detail::worker_tag>;
+                  })
+      worker = b->worker;
     if constexpr (requires(const G& g, const node_of<G>& n) { bool(b->supports(g, n)); })
       supports_ = [b](const G& g, const node_of<G>& n) -> bool { return b->supports(g, n); };
     if constexpr (requires(const std::vector<std::string>& names) { b->passes(), b->without(names); }) {

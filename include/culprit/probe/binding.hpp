@@ -87,7 +87,7 @@ binding bind_types(const indexed_graph<G>& whole, const std::vector<const T*>& i
   for (const T* input : inputs) out.inputs.emplace_back(any_value(), input);
   out.reference = make_runner(whole, reference);
   out.candidate = make_runner(whole, candidate);
-  out.candidate_name = candidate.worker_name;
+  out.candidate_name = candidate.worker.name;
   out.judge = [graph = out.graph, compare = chosen.compare](value_id v, const any_value& e, const any_value& a,
                                                             comparison& figures) {
     return compare(*static_cast<const T*>(e.get()), *static_cast<const T*>(a.get()), graph->name(v), figures);

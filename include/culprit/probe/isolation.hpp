@@ -30,17 +30,17 @@ struct isolated_backend {
 
   std::shared_ptr<const framework<G, T>> kit;
   std::shared_ptr<worker_pool> pool;
-  std::string worker_name;
+  worker_tag worker;
   std::vector<std::string> passes_off{};
 
   std::vector<T> operator()(const region<G>& r, arguments<T> inputs) const {
-    const worker_job job{worker_name, passes_off, kit->settings ? kit->settings() : text_map(), r.outputs().size(),
+    const worker_job job{worker.name, passes_off, kit->settings ? kit->settings() : text_map(), r.outputs().size(),
                          pack_each(inputs)};
     return unpack_each<T>(
         run_in_worker(*pool, job, [&](const std::filesystem::path& folder) { kit->save(r, inputs, folder); }));
   }
 
-  [[nodiscard]] std::vector<std::string> passes() const { return passes_in_worker(*pool, worker_name); }
+  [[nodiscard]] std::vector<std::string> passes() const { return passes_in_worker(*pool, worker.name); }
 
   [[nodiscard]] isolated_backend without(const std::vector<std::string>& names) const {
     isolated_backend out = *this;
@@ -84,7 +84,7 @@ class workers {
   /// The framework's backend of that name, in a process of its own. A signal, an exit or too much
   /// memory is a crash. It is safe to call from several threads, each of which gets a worker.
   [[nodiscard]] any_backend<G, T> backend(const std::string& name, const isolation& limits = {}) const {
-    return detail::isolated_backend<G, T>{kit_, detail::make_pool(program_, kit_->name, limits), name};
+    return detail::isolated_backend<G, T>{kit_, detail::make_pool(program_, kit_->name, limits), {name}};
   }
 
   [[nodiscard]] const culprit::framework<G, T>& framework() const { return *kit_; }

@@ -115,28 +115,21 @@ inline std::vector<reproducer> save_test_cases(const std::filesystem::path& fold
                                                const std::vector<value>& inputs, const report& r,
                                                const any_backend<model, value>& reference, const bundle_label& common,
                                                const std::function<outcome(const test_case&)>& run_afresh) {
-  const indexed_graph<model> whole(m);
-  return detail::for_each_reproducer(
-      folder, r, [&](const std::filesystem::path& into, const outcome& evidence, std::size_t attempts) {
-        const region<model> part(whole, *evidence.region);
-        const std::vector<value> entering = inputs_of(part, inputs, reference);
-        const auto addresses = detail::addresses(entering);
-        const arguments<const value> lent(addresses);
-        bundle_label label = common;
-        label.attempts = attempts;
-        detail::set_failure(label, whole.index(), evidence);
-        save_test_case(into, part, lent, reference.run(part, lent), label);
+  std::vector<reproducer> out;
+  const auto write = [&](const detail::specimen<model, value>& taken) {
+    save_test_case(taken.folder, taken.part, lend(taken.inputs), taken.expected, taken.label);
 
-        test_case saved = test_case::load(into);
-        const outcome result = run_afresh(saved);
-        if (result.failed()) detail::set_failure(saved.label, indexed_graph(saved.graph).index(), result);
-        saved.label.reproduces = result.failed();
-        detail::write_label(into, saved.label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
-        const auto found = std::ranges::find_if(r.culprits, [&](const finding& f) { return &f.evidence == &evidence; });
-        detail::write_file(into / "report.md", detail::bug_report(saved.label, detail::listing(part, lent),
-                                                                  found == r.culprits.end() ? nullptr : &*found));
-        return result.failed();
-      });
+    test_case saved = test_case::load(taken.folder);
+    const outcome result = run_afresh(saved);
+    if (result.failed()) detail::set_failure(saved.label, indexed_graph(saved.graph).index(), result);
+    saved.label.reproduces = result.failed();
+    detail::write_label(taken.folder, saved.label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
+    const std::string listing = detail::listing<model, value>(taken.part, lend(taken.inputs));
+    detail::write_file(taken.folder / "report.md", detail::bug_report(saved.label, listing, taken.culprit));
+    out.push_back({taken.folder, result.failed()});
+  };
+  detail::for_each_specimen(folder, indexed_graph<model>(m), inputs, r, reference, common, write);
+  return out;
 }
 
 }  // namespace culprit::onnx
