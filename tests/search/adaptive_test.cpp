@@ -55,8 +55,10 @@ std::set<std::set<std::string>> named(const culprit::report& report) {
 
 TEST_CASE("any mix of steady faults is named exactly, and the plan really passes") {
   CHECK(test::holds([](test::dice& random) {
-    const toy::graph g = test::random_graph(random, random.between(5, 150), random.between(1, 12));
+    toy::graph g = test::random_graph(random, random.between(5, 150), random.between(1, 12));
     const auto faults = random_faults(random, g, false);
+    // With so few kinds of op, innocent nodes look like guilty ones.
+    for (toy::node& n : g.nodes) n.op = random.one_in(2) ? "add" : "mul";
     const auto report = find(g, faults);
     RC_ASSERT(named(report) == planted(g, faults));
     RC_ASSERT(report.verdict == (faults.empty() ? verdict::clean : verdict::found));
@@ -186,6 +188,25 @@ TEST_CASE("an error that names its node needs no bisection") {
   CHECK(report.names() == name_lists{{"n123"}});
   CHECK(report.culprits.at(0).failure == status::error);
   CHECK(report.probes <= 5);
+}
+
+TEST_CASE("an error that comes back in layer after layer is bisected for once, and a sound layer is not blamed") {
+  constexpr int layers = 16, depth = 30, sound_layer = 5;
+  const toy::graph unnamed = toy::chain(layers * depth);
+  toy::graph g = unnamed;
+  for (int n = 1; n < g.size(); ++n) g[n].op = "op" + std::to_string(n % depth);
+  for (const std::vector<int>& offsets : {std::vector{7}, std::vector{7, 9}}) {
+    std::vector<toy::fault> faults;
+    for (int layer = 0; layer < layers; ++layer) {
+      if (layer == sound_layer) continue;
+      faults.push_back({.nodes = offsets, .throws = true});
+      for (int& n : faults.back().nodes) n += layer * depth;
+    }
+    const auto report = find(g, faults);
+    CHECK(named(report) == planted(g, faults));
+    CHECK(report.verdict == verdict::found);
+    CHECK(report.probes + 5 * faults.size() < find(unnamed, faults).probes);
+  }
 }
 
 TEST_CASE("a node that throws only because of the cut is reported, not blamed") {

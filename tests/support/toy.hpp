@@ -19,6 +19,7 @@ struct node {
   std::vector<int> inputs{};
   bool is_tensor = true;
   std::vector<int> ignored{};  // inputs that do not count towards its value
+  std::string op{};
 };
 
 struct graph {
@@ -54,6 +55,7 @@ struct culprit::graph_traits<toy::graph> {
   static node_kind kind(const toy::graph& g, int n) { return g[n].kind; }
   static bool is_tensor(const toy::graph& g, int n) { return g[n].is_tensor; }
   static const std::string& name(const toy::graph& g, int n) { return g[n].name; }
+  static const std::string& op(const toy::graph& g, int n) { return g[n].op; }
 };
 
 namespace toy {

@@ -22,6 +22,7 @@ class investigation {
         mismatches_(lab_, noise_, flaky_passes, std::string(to_string(status::mismatch))),
         book_(lab_, tracing_, lab_.units().touched_by(p.remaining(p.range())), out),
         unsupported_(mismatches_, book_),
+        precedents_(lab_),
         flaky_passes_(flaky_passes) {
     lab_.keeps_values = true;
   }
@@ -107,7 +108,7 @@ class investigation {
     unit_list suspects = lab_.units().touched_by(failure.region->ops);
     std::erase_if(suspects, [&](unit u) { return !book_.is_open(u); });
     lab_.enter("bisecting");
-    const auto narrowed = narrow_error(w, suspects, failure_text(failure));
+    const auto narrowed = narrow_error(w, suspects, failure_text(failure), precedents_);
     if (!narrowed) return;
     const failing_set group = prove(w, *narrowed, origin::other);
     // A message that lists all the bad ops of a region gets shorter when one is dropped.
@@ -116,6 +117,7 @@ class investigation {
       if (rest.result.failed() && !rest.ran() && is_abridged(rest.result.signature, group.result().signature))
         return explain(rest.result);
     }
+    precedents_.add(group);
     if (is_caused_by_the_cut(w, group)) {
       book_.note_other(group.result());
       book_.heal_without_blame(group.units);
@@ -297,6 +299,7 @@ class investigation {
   witness mismatches_;
   casebook book_;
   unsupported_units unsupported_;
+  precedents precedents_;
   std::size_t flaky_passes_;
   std::optional<trace> trace_;  // the latest
   account account_ = account::unknown;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/search/adaptive/precedents.hpp>
 #include <culprit/search/adaptive/witness.hpp>
 #include <optional>
 #include <range/v3/algorithm/stable_partition.hpp>
@@ -105,7 +106,8 @@ inline std::vector<unit_list> first_halves(std::span<const unit> suspects, std::
 }
 
 /// For an error, a crash or a hang, where a probe tells one bit.
-inline std::optional<failing_set> narrow_error(const witness& w, unit_list suspects, const std::string& message) {
+inline std::optional<failing_set> narrow_error(const witness& w, unit_list suspects, const std::string& message,
+                                               const precedents& earlier) {
   laboratory& lab = w.lab();
   const unit_graph& graph = lab.units();
   unit_list named = suspects;
@@ -115,6 +117,7 @@ inline std::optional<failing_set> narrow_error(const witness& w, unit_list suspe
   for (const unit u : std::span(named).first(std::min<std::size_t>(named.size(), 3))) {
     if (auto alone = w.test({u})) return alone;
   }
+  if (auto like = earlier.find_like(w, suspects, named)) return like;
 
   // Bet on one node: when a half passes, the other half is not tried.
   unit_list failing = suspects;
