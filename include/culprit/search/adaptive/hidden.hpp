@@ -35,10 +35,10 @@ inline std::optional<failing_set> narrow_window(const witness& w, const unit_lis
   for (std::size_t lookback = 12;; lookback *= 8) {
     const std::size_t start = known_right - std::min(known_right, lookback);
     const unit_list window(line.begin() + static_cast<std::ptrdiff_t>(start), line.end());
-    if (lookback == 12 || w.test(joined({}, window))) {
+    if (lookback == 12 || w.test(window)) {
       if (const auto prefix = shortest_prefix(w, window, known_right - start)) return narrow_back(w, *prefix);
       // The window should have failed: see whether it does so only now and then.
-      w.test(joined({}, window), w.flaky_passes());
+      w.test(window, w.flaky_passes());
     }
     if (start == 0) break;
   }

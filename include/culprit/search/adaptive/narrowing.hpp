@@ -33,7 +33,7 @@ inline unit_list likeliest_partners(const unit_graph& graph, const unit_list& un
     for (const unit source : graph.sources(u))
       distance[source] = std::min(distance[source], distance[u] + (graph.readers(source).size() > 1 ? past_a_fork : 1));
   }
-  unit_list out = walk_back(graph, units, last, true);
+  unit_list out = without({units.rbegin(), units.rend()}, last);
   sort_by(out, [&](unit u) { return distance[u]; });
   return out;
 }
@@ -84,7 +84,9 @@ inline std::optional<failing_set> narrow_back(const witness& w, const failing_se
 
 /// The shortest failing prefix of `line`, which is thought to be longer than `hint`.
 inline std::optional<failing_set> shortest_prefix(const witness& w, std::span<const unit> line, std::size_t hint) {
-  const auto prefix = [&](std::size_t length) { return w.test(joined({}, line.first(length))); };
+  const auto prefix = [&](std::size_t length) {
+    return w.test({line.begin(), line.begin() + static_cast<std::ptrdiff_t>(length)});
+  };
   const auto fails = [&](std::size_t length) { return prefix(length).has_value(); };
   std::size_t length = first_where(hint + 1, line.size(), fails);
   if (length == hint + 1 && hint > 0 && fails(hint)) length = first_where(1, hint, fails);

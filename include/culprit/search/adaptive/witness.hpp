@@ -61,13 +61,15 @@ class witness {
     lab_.look_ahead(count, [&](std::size_t i) { return key_of(upcoming(i)); });
   }
 
-  std::optional<failing_set> test(const unit_list& units, std::size_t passes = 1) const {
+  /// The units may come in any order.
+  std::optional<failing_set> test(unit_list units, std::size_t passes = 1) const {
     if (units.empty()) return std::nullopt;
+    sort_unique(units);
     const record& known = probe(units, passes);
     if (lab_.intermittent && !patient_) throw misled{};
     if (!shows(known.seen)) return std::nullopt;
     lab_.narrow_to(known.seen.result.region->ops.size());
-    return failing_set{units, &known};
+    return failing_set{std::move(units), &known};
   }
 
   [[nodiscard]] bool shows(const observation& seen) const {
