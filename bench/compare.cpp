@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <culprit/adapt/eigen.hpp>
 #include <culprit/compare/compare.hpp>
-#include <culprit/compare/cpu/block.hpp>
+#include <culprit/compare/detail/cpu/block.hpp>
 #include <culprit/tensor/convert.hpp>
 #include <map>
 #include <random>

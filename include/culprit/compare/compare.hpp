@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/compare/cpu_kernel.hpp>
-#include <culprit/compare/nested.hpp>
+#include <culprit/compare/detail/nested.hpp>
 #include <culprit/compare/rules.hpp>
 #include <culprit/compare/scaled_rule.hpp>
 #include <culprit/compare/three_way.hpp>

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
-#include <culprit/compare/cpu/portable.hpp>
-#include <culprit/compare/cpu/scanner.hpp>
+#include <culprit/compare/detail/cpu/portable.hpp>
+#include <culprit/compare/detail/cpu/scanner.hpp>
 #include <culprit/compare/cpu_kernel.hpp>
 #include <system_error>
 #include <thread>
 #include <vector>
 
 #ifdef __x86_64__
-#include <culprit/compare/cpu/avx512.hpp>
+#include <culprit/compare/detail/cpu/avx512.hpp>
 #endif
 
 namespace culprit {

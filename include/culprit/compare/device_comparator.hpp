@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/compare/nested.hpp>
+#include <culprit/compare/detail/nested.hpp>
 #include <functional>
 #include <utility>
 

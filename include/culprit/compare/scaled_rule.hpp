@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <culprit/compare/rules.hpp>
-#include <culprit/compare/tally.hpp>
+#include <culprit/compare/detail/tally.hpp>
 
 namespace culprit {
 namespace detail {

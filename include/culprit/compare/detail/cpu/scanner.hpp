@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cstring>
-#include <culprit/compare/cpu/block.hpp>
-#include <culprit/compare/cpu/tiling.hpp>
+#include <culprit/compare/detail/cpu/block.hpp>
+#include <culprit/compare/detail/cpu/tiling.hpp>
 
 namespace culprit::detail {
 

@@ -2,7 +2,7 @@
 
 #include <immintrin.h>
 
-#include <culprit/compare/cpu/avx2.hpp>
+#include <culprit/compare/detail/cpu/avx2.hpp>
 
 namespace culprit::detail::avx512 {
 
@@ -100,7 +100,7 @@ struct lanes<float> {
   CULPRIT_TARGET static double largest(vector x) { return half::largest(_mm256_max_ps(low(x), high(x))); }
 };
 
-#include <culprit/compare/cpu/kernels.inc>
+#include <culprit/compare/detail/cpu/kernels.inc>
 #undef CULPRIT_TARGET
 
 }  // namespace culprit::detail::avx512

@@ -2,7 +2,7 @@
 
 #include <immintrin.h>
 
-#include <culprit/compare/cpu/block.hpp>
+#include <culprit/compare/detail/cpu/block.hpp>
 
 namespace culprit::detail::avx2 {
 
@@ -106,7 +106,7 @@ struct lanes<float> {
   }
 };
 
-#include <culprit/compare/cpu/kernels.inc>
+#include <culprit/compare/detail/cpu/kernels.inc>
 #undef CULPRIT_TARGET
 
 }  // namespace culprit::detail::avx2

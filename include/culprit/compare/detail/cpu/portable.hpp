@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cmath>
-#include <culprit/compare/cpu/block.hpp>
+#include <culprit/compare/detail/cpu/block.hpp>
 
 namespace culprit::detail::portable {
 
@@ -42,7 +42,7 @@ struct lanes {
   static double largest(vector x) { return x; }
 };
 
-#include <culprit/compare/cpu/kernels.inc>
+#include <culprit/compare/detail/cpu/kernels.inc>
 #undef CULPRIT_TARGET
 
 }  // namespace culprit::detail::portable

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <culprit/compare/cpu/block.hpp>
+#include <culprit/compare/detail/cpu/block.hpp>
 #include <culprit/tensor/view.hpp>
 
 namespace culprit::detail {

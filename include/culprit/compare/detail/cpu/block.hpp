@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <culprit/compare/tally.hpp>
+#include <culprit/compare/detail/tally.hpp>
 #include <limits>
 
 // What the vector kernels of every instruction set share.
