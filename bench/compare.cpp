@@ -1,5 +1,6 @@
-// bench-compare [--dtype NAME] [--bytes N] [--threads N]: the speed of compare, and of Eigen's allclose,
-// as a share of the speed of a loop that only reads both tensors on as many threads.
+// bench-compare [--dtype NAME] [--bytes N] [--threads N] [--widest portable|avx2|avx512]:
+// the speed of compare, and of Eigen's allclose, as a share of the speed of a loop that only reads both tensors on as
+// many threads.
 #include <Eigen/Core>
 #include <cstdio>
 #include <culprit/adapt/eigen.hpp>
@@ -7,13 +8,15 @@
 #include <culprit/compare/detail/cpu/block.hpp>
 #include <culprit/tensor/convert.hpp>
 #include <map>
-#include <random>
 #include <thread>
 
 #include "timing.hpp"
+#include "values.hpp"
 
 namespace {
 
+using bench::filled;
+using bench::likeness;
 using culprit::buffer;
 using culprit::dtype;
 
@@ -43,19 +46,6 @@ void read_on_threads(const buffer& a, const buffer& b, unsigned threads) {
   read_both(a.data(), b.data(), share);
 }
 
-/// Seeded normal values, changed by `alter`, repeated to fill the tensor.
-buffer filled(dtype type, std::size_t bytes, const auto& alter) {
-  std::mt19937 random(1);
-  std::normal_distribution<double> normal(0, 5);
-  std::vector<double> pattern(65521);
-  for (double& x : pattern) x = alter(normal(random));
-  const buffer piece = culprit::convert(pattern, type);
-  buffer out(type, {static_cast<std::int64_t>(bytes / size_of(type))});
-  for (std::size_t at = 0; at < bytes; at += piece.size_bytes())
-    std::memcpy(out.data() + at, piece.data(), std::min(piece.size_bytes(), bytes - at));
-  return out;
-}
-
 template <class T>
 void eigen_allclose(const buffer& expected, const buffer& actual) {
   using array = Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>>;
@@ -64,9 +54,8 @@ void eigen_allclose(const buffer& expected, const buffer& actual) {
   bench::keep(((a - e).abs() <= T(1e-2F) + T(1e-2F) * e.abs()).all());
 }
 
-void measure(dtype type, std::size_t bytes, unsigned most_threads) {
-  const buffer expected = filled(type, bytes, [](double x) { return x; });
-  const buffer close = filled(type, bytes, [&](double x) { return culprit::is_floating(type) ? x * (1 + 4e-8) : x; });
+void measure(dtype type, std::size_t bytes, unsigned most_threads, culprit::instruction_set widest) {
+  const buffer expected = filled(type, bytes, likeness::same), close = filled(type, bytes, likeness::close);
   // The kernel starts threads from 2^21 elements on.
   const auto threads = static_cast<unsigned>(std::clamp<std::size_t>(expected.size() >> 20U, 1, most_threads));
   const int calls = static_cast<int>(std::max<std::size_t>(1, (std::size_t{4} << 20U) / bytes));
@@ -74,29 +63,33 @@ void measure(dtype type, std::size_t bytes, unsigned most_threads) {
   const auto share = [&](const auto& work, int rounds = 15) {
     return 100 * bench::speed_against(read, work, rounds, calls);
   };
-  const auto share_of = [&](const auto& e, const auto& a, int rounds = 15) {
-    return share([&] { bench::keep(culprit::compare(e, a, culprit::rules::allclose{}, culprit::cpu_kernel{threads})); },
-                 rounds);
+  const auto share_of = [&](const auto& e, const auto& a) {
+    const culprit::cpu_kernel kernel{threads, widest};
+    return share([&] { bench::keep(culprit::compare(e, a, culprit::rules::allclose{}, kernel)); });
   };
-  const int rounds = culprit::is_complex(type) ? 3 : 15;
 
   read();
   std::printf("%-12s %11zu %7u %9.1f", to_string(type).data(), bytes, threads,
               2e-9 * static_cast<double>(bytes) / bench::seconds(read, calls));
-  std::printf(" %5.0f%%", share_of(expected, close, rounds));
-  std::printf(" %8.0f%%", share_of(expected, filled(type, bytes, [](double x) { return 1.5 * x + 1; }), rounds));
+  std::printf(" %5.0f%%", share_of(expected, filled(type, bytes, likeness::same)));
+  std::printf(" %5.0f%%", share_of(expected, close));
+  std::printf(" %8.0f%%", share_of(expected, filled(type, bytes, likeness::different)));
   if (culprit::is_floating(type)) {
-    std::printf(" %4.0f%%", share_of(expected, filled(type, bytes, [](double) { return NAN; }), rounds));
+    std::printf(" %4.0f%%", share_of(expected, filled(type, bytes, likeness::nan)));
   } else {
     std::printf(" %5s", "-");
   }
-
-  const auto side = static_cast<std::int64_t>(std::sqrt(static_cast<double>(expected.size())));
-  const double covered = static_cast<double>(side * side) / static_cast<double>(expected.size());
-  const culprit::tensor_view by_rows{expected.data(), type, {side, side}};
-  const buffer stored(culprit::tensor_view{close.data(), type, {side, side}, {1, side}});
-  std::printf(" %9.0f%%",
-              covered * share_of(by_rows, culprit::tensor_view{stored.data(), type, {side, side}, {1, side}}, 3));
+  for (const auto& layout : {bench::layout::transposed(expected.size()), bench::layout::nhwc(expected.size())}) {
+    const buffer stored = layout.stored(close);
+    const double covered = static_cast<double>(stored.size()) / static_cast<double>(expected.size());
+    if (covered == 0) {
+      std::printf(" %10s", "-");
+      continue;
+    }
+    std::printf(" %9.0f%%",
+                covered * share_of(culprit::tensor_view{expected.data(), type, layout.shape},
+                                   culprit::tensor_view{stored.data(), type, layout.shape, layout.strides}));
+  }
 
   const std::map<dtype, void (*)(const buffer&, const buffer&)> peers{
       {dtype::float64, eigen_allclose<double>},
@@ -114,8 +107,9 @@ int main(int argc, char** argv) try {
   std::map<std::string, std::string> flags;
   for (int i = 1; i < argc; i += 2) {
     const std::string flag = argv[i];
-    if (i + 1 == argc || (flag != "--dtype" && flag != "--bytes" && flag != "--threads")) {
-      throw culprit::bad_input("usage: bench-compare [--dtype NAME] [--bytes N] [--threads N]");
+    if (i + 1 == argc || (flag != "--dtype" && flag != "--bytes" && flag != "--threads" && flag != "--widest")) {
+      throw culprit::bad_input(
+          "usage: bench-compare [--dtype NAME] [--bytes N] [--threads N] [--widest portable|avx2|avx512]");
     }
     flags[flag] = argv[i + 1];
   }
@@ -124,13 +118,19 @@ int main(int argc, char** argv) try {
   const unsigned threads = flags.contains("--threads") ? static_cast<unsigned>(std::stoul(flags["--threads"]))
                                                        : std::thread::hardware_concurrency();
 
-  std::printf("dtype              bytes threads read GB/s  close different   NaN transposed Eigen\n");
+  const std::map<std::string, culprit::instruction_set> sets{{"portable", culprit::instruction_set::portable},
+                                                             {"avx2", culprit::instruction_set::avx2},
+                                                             {"avx512", culprit::instruction_set::avx512}};
+  const auto widest = sets.find(flags.try_emplace("--widest", "avx512").first->second);
+  if (widest == sets.end()) throw culprit::bad_input("there is no instruction set " + flags["--widest"]);
+
+  std::printf("dtype              bytes threads read GB/s  equal  close different   NaN transposed       NHWC Eigen\n");
   bool any = false;
   for (auto code = static_cast<int>(dtype::complex128); code >= 0; --code) {
     const auto type = static_cast<dtype>(code);
     if (flags.contains("--dtype") && flags["--dtype"] != to_string(type)) continue;
     any = true;
-    for (const std::size_t bytes : sizes) measure(type, bytes, std::max(threads, 1U));
+    for (const std::size_t bytes : sizes) measure(type, bytes, std::max(threads, 1U), widest->second);
   }
   if (!any) throw culprit::bad_input("there is no dtype " + flags["--dtype"]);
   return 0;

@@ -43,6 +43,11 @@ struct harness_error : error {
   using error::error;
 };
 
+/// The CUDA runtime failed during a comparison.
+struct device_error : error {
+  using error::error;
+};
+
 namespace detail {
 
 /// The text of the exception that is being handled.

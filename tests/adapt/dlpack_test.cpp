@@ -19,13 +19,35 @@ TEST_CASE("offsets, strides, lanes and devices are read") {
   t.ndim = 1;
   t.dtype.lanes = 3;
   CHECK(culprit::compare(view_of(memory.data() + 1, {2, 3}), DLManagedTensor{t, nullptr, nullptr}));
-  t.device.device_type = kDLCUDA;
+  t.device = {kDLCUDA, 3};
   CHECK(view_of(t).location == culprit::device::cuda);
+  CHECK(view_of(t).ordinal == 3);
   t.device.device_type = kDLMetal;
   CHECK_THROWS_AS(view_of(t), culprit::bad_input);
   t.dtype.bits = 4;
   CHECK_THROWS_AS(view_of(t), culprit::bad_input);
 }
+
+#ifdef DLPACK_MAJOR_VERSION
+TEST_CASE("a versioned tensor is read if its major version is known, and deleted either way") {
+  static int deleted = 0;
+  float number = 5;
+  DLManagedTensorVersioned managed{{1, 99},
+                                   nullptr,
+                                   [](DLManagedTensorVersioned*) { ++deleted; },
+                                   DLPACK_FLAG_BITMASK_READ_ONLY,
+                                   {&number, {kDLCPU, 0}, 0, {kDLFloat, 32, 1}, nullptr, nullptr, 0}};
+  CHECK(culprit::compare(5.0F, managed));
+  CHECK(culprit::compare(5.0F, tensor(&managed)));
+  CHECK(deleted == 1);
+  managed.version.major = 2;
+  CHECK_THROWS_WITH_AS(view_of(managed), doctest::Contains("version 2.99"), culprit::bad_input);
+  CHECK_THROWS_AS(tensor{&managed}, culprit::bad_input);
+  CHECK(deleted == 2);
+}
+#elif defined(CULPRIT_NEEDS_DLPACK_1)
+#error "this DLPack header has no DLManagedTensorVersioned"
+#endif
 
 TEST_CASE("every dtype comes back as it went") {
   for (int i = 0; i <= static_cast<int>(culprit::dtype::complex128); ++i) {

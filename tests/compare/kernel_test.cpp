@@ -18,6 +18,49 @@ TEST_CASE("every instruction set agrees with the oracle") {
   }
 }
 
+TEST_CASE("layouts that cross agree with the oracle, also when they take several tiles") {
+  for (std::uint64_t seed = 0; seed < 48; ++seed) {
+    test::dice random(seed);
+    const test::sample s = test::random_sample(random, test::large_shape(random));
+    const auto widest = random.pick({instruction_set::portable, instruction_set::avx2, instruction_set::avx512});
+    INFO("seed ", seed, ", ", to_string(s.expected.view), ", ", to_string(s.actual.view));
+    REQUIRE(test::disagreement(s, culprit::cpu_kernel{1, widest}(s.expected.view, s.actual.view, s.test)) == "");
+  }
+}
+
+TEST_CASE("every element size is transposed rightly") {
+  for (const dtype type : {dtype::uint8, dtype::int16, dtype::int32, dtype::int64, dtype::complex128}) {
+    for (const auto& [rows, columns] : {std::pair(3, 1500), {1500, 3}, {40, 70}, {131, 67}, {1100, 300}}) {
+      test::dice random(7);
+      culprit::buffer by_columns(type, {columns, rows});
+      // A clear top bit keeps the floats finite.
+      for (std::size_t i = 0; i < by_columns.size_bytes(); ++i)
+        by_columns.data()[i] = static_cast<std::byte>(random.below(64));
+      const culprit::tensor_view turned{by_columns.data(), type, {rows, columns}, {1, rows}};
+      const culprit::buffer by_rows(turned);
+      for (const auto widest : {instruction_set::portable, instruction_set::avx2, instruction_set::avx512}) {
+        INFO(to_string(turned), ", instruction set ", static_cast<int>(widest));
+        CHECK(compare(by_rows, turned, culprit::rules::exact{}, culprit::cpu_kernel{1, widest}));
+        CHECK(compare(turned, by_rows, culprit::rules::exact{}, culprit::cpu_kernel{1, widest}));
+      }
+    }
+  }
+}
+
+TEST_CASE("every value of the small dtypes is read rightly") {
+  for (const dtype type : {dtype::boolean, dtype::int8, dtype::uint8, dtype::float8_e4m3, dtype::float8_e5m2}) {
+    for (const auto widest : {instruction_set::portable, instruction_set::avx2, instruction_set::avx512}) {
+      for (int bits = 0; bits < 256; ++bits) {
+        const auto stored = static_cast<std::byte>(bits);
+        const auto value = static_cast<double>(test::decode(&stored, type).real());
+        INFO(to_string(type), " ", bits, ", instruction set ", static_cast<int>(widest));
+        REQUIRE(compare(value, culprit::tensor_view{&stored, type}, culprit::rules::exact{.equal_nan = true},
+                        culprit::cpu_kernel{1, widest}));
+      }
+    }
+  }
+}
+
 TEST_CASE("threads agree with the oracle, and change no bit") {
   test::dice random(1);
   const culprit::buffer e(dtype::float32, {1501, 1400}), a(dtype::float32, e.shape());

@@ -85,25 +85,36 @@ struct sample {
   culprit::element_test test;
 };
 
-inline sample random_sample(dice& random) {
+/// More than one tile of a transposition, or more than one unit for each thread of a small GPU.
+inline culprit::dims large_shape(dice& random) {
+  return random.pick<culprit::dims>({{random.between(260, 330), random.between(260, 330)},
+                                     {2, random.pick({3, 16, 64}), 28, 28},
+                                     {4 * random.between(20, 40), 4 * random.between(130, 160)}});
+}
+
+/// `shape` is drawn too, unless it is given.
+inline sample random_sample(dice& random, const std::optional<culprit::dims>& given = {}) {
   const auto any_type = [&] {
     return random.one_in(2) ? random.pick({dtype::float16, dtype::bfloat16, dtype::float32, dtype::float64})
                             : static_cast<dtype>(random.below(17));
   };
   const dtype type = any_type();
   const dtype other = random.one_in(4) ? any_type() : type;
-  const culprit::dims shape = random.pick<culprit::dims>({{},
+  const culprit::dims drawn = random.pick<culprit::dims>({{},
                                                           {0, 3},
                                                           {random.between(1, 40)},
                                                           {random.between(2000, 7000)},
                                                           {random.between(30, 130), random.between(30, 90)},
                                                           {3, 1, random.between(1, 9), 37},
                                                           {2, 2100}});
+  const culprit::dims shape = given.value_or(drawn);
   const double scale = random.pick({1.0, 1.0, 1.0, 100.0, 0.0, 1e-6, 1e-30, 1e30, 3e38, 1e18, 1e-300, 1.7e308});
   const int one_special_in = random.pick({1 << 30, 1 << 30, 3000, 5, 1});
   const int one_off_in = random.pick({1 << 30, 3000, 100, 1});
   const double offset = random.pick({1e-7, 1e-3, 0.4});
   const bool ties = random.one_in(4);
+  // The same sum in each place, whose errors differ by less than a float can tell.
+  const double shift = random.one_in(6) ? 3 * scale : 0;
   const culprit::buffer e(dtype::complex128, shape), a(dtype::complex128, shape);
   const auto special = [&](double x) {
     return random.one_in(one_special_in) ? random.pick<double>({NAN, HUGE_VAL, -HUGE_VAL, 0, -x}) : x;
@@ -112,7 +123,7 @@ inline sample random_sample(dice& random) {
     const double x = special(ties ? scale : scale * random.signed_unit());
     const double y = random.one_in(one_off_in) ? x * (1 - offset * (ties ? 1 : random.signed_unit())) : x;
     e.as<std::complex<double>>()[i] = {x, x / 4};
-    a.as<std::complex<double>>()[i] = {special(y), x / 4};
+    a.as<std::complex<double>>()[i] = {special(y + shift), x / (random.one_in(one_off_in) ? 4 + offset : 4)};
   }
   culprit::buffer actual = convert(a, other);
   // A step too small for a double to see.
@@ -168,7 +179,8 @@ inline std::string disagreement(const sample& s, const culprit::comparison& got)
   if (got.worst && got.worst->index != worst) {
     const long double chosen = errors[static_cast<std::size_t>(got.worst->index)];
     const bool beyond_double = chosen >= DBL_MAX && got.worst->index < worst;
-    if (!beyond_double && (chosen == worst_error || !near(chosen, worst_error))) return "worst";
+    const bool same_in_double = chosen != worst_error && worst_error - chosen <= 1e-15L * worst_error + DBL_TRUE_MIN;
+    if (!beyond_double && !same_in_double) return "worst";
   }
   if (!near(got.max_abs_error, max_abs)) return "max_abs_error";
   if (!near(got.max_rel_error, max_rel) && !(max_rel > FLT_MAX && got.max_rel_error > FLT_MAX)) return "max_rel_error";

@@ -66,6 +66,9 @@ TEST_CASE("the key tells dtypes, strides and devices apart, at any size") {
   CHECK(difference(plain, {nullptr, plain.type, {2, 3}, {3, 1}}).empty());
   CHECK(difference(plain, {nullptr, plain.type, {2, 3}, {}, culprit::device::cuda}).find("device cuda") !=
         std::string::npos);
+  CHECK(difference({nullptr, plain.type, {2, 3}, {}, culprit::device::cuda, 0},
+                   {nullptr, plain.type, {2, 3}, {}, culprit::device::cuda, 1}) ==
+        "input 'x' has device cuda:1, and was compiled for device cuda:0");
   CHECK(difference(plain, {nullptr, plain.type, {5, 3}}, false).empty());
   CHECK(difference(plain, {nullptr, plain.type, {6}}, false) == "input 'x' has rank 1, and was compiled for rank 2");
 }

@@ -33,6 +33,18 @@ inline device device_from_dlpack(int kind) {
 template <class T>
 concept dlpack_managed = std::same_as<decltype(T::dl_tensor), DLTensor> && requires(T* t) { t->deleter(t); };
 
+/// Another major version may lay out everything after the deleter differently.
+template <dlpack_managed T>
+const DLTensor& described_by(const T& managed) {
+  if constexpr (requires { managed.version.major; }) {
+    if (managed.version.major != 1) {
+      throw bad_input("a DLPack tensor has the version " + std::to_string(managed.version.major) + "." +
+                      std::to_string(managed.version.minor) + "; expected the major version 1");
+    }
+  }
+  return managed.dl_tensor;
+}
+
 }  // namespace detail
 
 /// The lanes of a vector type become a last axis.
@@ -48,6 +60,8 @@ struct tensor_traits<DLTensor> {
                     {t.shape, t.shape + t.ndim},
                     {},
                     detail::device_from_dlpack(static_cast<int>(t.device.device_type))};
+    // DLPack gives managed memory the id 0, wherever it lies.
+    if (static_cast<int>(t.device.device_type) == 2) out.ordinal = t.device.device_id;
     for (int axis = 0; t.strides != nullptr && axis < t.ndim; ++axis)
       out.strides.push_back(t.strides[axis] * t.dtype.lanes);
     if (t.dtype.lanes > 1) out.shape.push_back(t.dtype.lanes);
@@ -60,7 +74,7 @@ struct tensor_traits<DLTensor> {
 template <detail::dlpack_managed T>
 struct tensor_traits<T> {
   static constexpr bool borrows = true;
-  static tensor_view view(const T& t) { return view_of(t.dl_tensor); }
+  static tensor_view view(const T& t) { return view_of(detail::described_by(t)); }
 };
 
 namespace dlpack {
@@ -68,14 +82,14 @@ namespace dlpack {
 /// A DLPack tensor that owns its memory, and so can be the value of a search. Copies share the memory.
 class tensor {
  public:
-  /// Takes over a managed tensor, and calls its deleter after the last copy.
+  /// Takes over a managed tensor, and calls its deleter after the last copy, or at once if it refuses the version.
   template <detail::dlpack_managed Managed>
   explicit tensor(Managed* managed) {
     if (managed == nullptr) throw bad_input("a DLPack tensor is null");
     const std::shared_ptr<Managed> owner(managed, [](Managed* t) {
       if (t->deleter != nullptr) t->deleter(t);
     });
-    held_ = {owner, &managed->dl_tensor};
+    held_ = {owner, &detail::described_by(*managed)};
   }
 
   /// A row-major copy in host memory.

@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <atomic>
-#include <culprit/compare/detail/cpu/portable.hpp>
-#include <culprit/compare/detail/cpu/scanner.hpp>
 #include <culprit/compare/cpu_kernel.hpp>
+#include <culprit/compare/detail/conclusion.hpp>
+#include <culprit/compare/detail/cpu/scanner.hpp>
+#include <memory>
 #include <system_error>
 #include <thread>
 #include <vector>
 
 #ifdef __x86_64__
 #include <culprit/compare/detail/cpu/avx512.hpp>
+#else
+#include <culprit/compare/detail/cpu/portable.hpp>
 #endif
 
 namespace culprit {
@@ -41,29 +44,39 @@ inline tally scan_tensors(const cpu_kernel& kernel, const tensor_view& expected,
       std::max(std::min<std::int64_t>(count >> 19, 32), std::min<std::int64_t>(count >> 21, 1024));
   const std::int64_t chunks = std::clamp<std::int64_t>(wanted, 1, tiles.size());
   const std::int64_t chunk_tiles = (tiles.size() + chunks - 1) / chunks;
-  const auto scan_chunk = [&](std::int64_t chunk) {
-    return scanner(expected, actual, tiles, test, kernels)
+  const std::int64_t workers =
+      chunks < 4 ? 1
+                 : std::clamp<std::int64_t>(kernel.threads == 0 ? std::thread::hardware_concurrency() : kernel.threads,
+                                            1, chunks / 2);
+  // Taken here, where running out of memory can be reported.
+  const std::size_t room = (tiles.spare_bytes() + 63) / 64;
+  struct alignas(64) cache_line {
+    std::byte bytes[64];
+  };
+  std::unique_ptr<cache_line[]> spare;
+  if (room > 0) spare = std::make_unique_for_overwrite<cache_line[]>(room * static_cast<std::size_t>(workers));
+  const auto scan_chunk = [&](std::int64_t chunk, std::int64_t worker) {
+    auto* own = reinterpret_cast<std::byte*>(spare.get() + room * static_cast<std::size_t>(worker));
+    return scanner(expected, actual, tiles, test, kernels, own)
         .run(chunk * chunk_tiles, std::min(tiles.size(), (chunk + 1) * chunk_tiles));
   };
-  if (chunks == 1) return scan_chunk(0);
+  if (chunks == 1) return scan_chunk(0, 0);
 
   std::vector<tally> parts(static_cast<std::size_t>(chunks));
   std::atomic<std::int64_t> next = 0;
-  const auto work = [&] {
+  const auto work = [&](std::int64_t worker) {
     for (std::int64_t chunk = next++; chunk < chunks; chunk = next++)
-      parts[static_cast<std::size_t>(chunk)] = scan_chunk(chunk);
+      parts[static_cast<std::size_t>(chunk)] = scan_chunk(chunk, worker);
   };
-  const std::int64_t workers =
-      std::min<std::int64_t>(kernel.threads == 0 ? std::thread::hardware_concurrency() : kernel.threads, chunks / 2);
   std::vector<std::thread> helpers;
   for (std::int64_t i = 1; i < workers; ++i) {
     try {
-      helpers.emplace_back(work);
+      helpers.emplace_back(work, i);
     } catch (const std::system_error&) {
       break;  // no more threads to be had: those that run take the rest
     }
   }
-  work();
+  work(0);
   for (std::thread& helper : helpers) helper.join();
   tally total;
   for (const tally& part : parts) total.merge(part);
@@ -81,8 +94,7 @@ comparison cpu_kernel::operator()(const tensor_view& expected, const tensor_view
       element_count(expected.shape) == 0
           ? detail::tally{}
           : detail::scan_tensors(*this, expected, actual, detail::bind_test(test, expected.type, actual.type));
-  return detail::conclude(total, expected, actual,
-                          [](const tensor_view& view, const void* at) { return detail::read_element(at, view.type); });
+  return detail::conclude(total, expected, actual);
 }
 
 }  // namespace culprit

@@ -42,7 +42,23 @@ CULPRIT_HOST_DEVICE inline bool is_nan(number x) {
   return unsigned_bits(x.real) > infinity_bits || unsigned_bits(x.imag) > infinity_bits;
 }
 
-CULPRIT_HOST_DEVICE inline double magnitude(number x) { return x.imag == 0 ? fabs(x.real) : hypot(x.real, x.imag); }
+/// Not hypot, whose last bit differs between libraries: every kernel must rank errors alike.
+CULPRIT_HOST_DEVICE inline double magnitude(number x) {
+  if (x.imag == 0) return fabs(x.real);
+  const double size = fabs(x.real) + fabs(x.imag);
+  const double scale = size > 0x1p400 ? 0x1p-600 : size < 0x1p-400 ? 0x1p600 : 1;
+  const double real = x.real * scale, imag = x.imag * scale;
+  const double root = sqrt(fma(real, real, imag * imag));
+  return scale == 1 ? root : root / scale;
+}
+
+CULPRIT_HOST_DEVICE inline double allowed_error(double size, const element_test& test) {
+#ifdef __CUDA_ARCH__
+  return test.atol + __dmul_rn(test.rtol, size);  // nvcc would fuse the two, and so round unlike the CPU
+#else
+  return test.atol + test.rtol * size;
+#endif
+}
 
 /// For a finite number whose magnitude is not.
 CULPRIT_HOST_DEVICE inline double quarter_magnitude(number x) { return magnitude({x.real / 4, x.imag / 4}); }
@@ -67,7 +83,7 @@ CULPRIT_HOST_DEVICE inline double mismatch_error(number e, number a, const bound
   if (test.by_ulps) return within_ulps(e.real, a.real, test) && within_ulps(e.imag, a.imag, test) ? -1 : error;
   const number basis = test.relative_to_actual ? a : e;
   const double size = magnitude(basis);
-  if (error < infinity && size < infinity) return error <= test.atol + test.rtol * size ? -1 : error;
+  if (error < infinity && size < infinity) return error <= allowed_error(size, test) ? -1 : error;
   return distance(e, a, 0.25) <= test.atol / 4 + test.rtol * quarter_magnitude(basis) ? -1 : error;
 }
 

@@ -32,6 +32,7 @@ class input_key {
       fact[0] = quote(graph.name(graph.inputs()[head >> 32U]));
       fact[1] = "dtype " + std::string(to_string(static_cast<dtype>(head & 0xffU)));
       fact[2] = (head & on_device) != 0 ? "device cuda" : "device cpu";
+      if ((head & has_ordinal) != 0) fact[2] += ":" + std::to_string(*at++);
       fact[3] = "rank " + std::to_string(rank);
       if ((head & has_shape) == 0) continue;
       const dims shape = next(at, rank);
@@ -53,7 +54,8 @@ class input_key {
   }
 
  private:
-  static constexpr std::uint64_t on_device = 1U << 8U, has_shape = 1U << 9U, has_strides = 1U << 10U;
+  static constexpr std::uint64_t on_device = 1U << 8U, has_shape = 1U << 9U, has_strides = 1U << 10U,
+                                 has_ordinal = 1U << 11U;
 
   static dims next(auto& at, std::ptrdiff_t rank) {
     at += rank;
@@ -73,10 +75,11 @@ class input_key {
   void add(std::uint64_t input, const tensor_view& view, bool with_extents) {
     const std::size_t extents = with_extents ? view.shape.size() : 0;
     const std::size_t steps = with_extents && !is_row_major(view) ? extents : 0;
-    std::int64_t* out = room_for(1 + extents + steps);
+    std::int64_t* out = room_for((view.ordinal >= 0 ? 2 : 1) + extents + steps);
     *out++ = static_cast<std::int64_t>(input << 32U | view.shape.size() << 16U | static_cast<std::uint64_t>(view.type) |
                                        (view.location != device::cpu ? on_device : 0) | (with_extents ? has_shape : 0) |
-                                       (steps > 0 ? has_strides : 0));
+                                       (steps > 0 ? has_strides : 0) | (view.ordinal >= 0 ? has_ordinal : 0));
+    if (view.ordinal >= 0) *out++ = view.ordinal;
     for (std::size_t axis = 0; axis < extents; ++axis) *out++ = view.shape[axis];
     for (std::size_t axis = 0; axis < steps; ++axis) *out++ = view.strides[axis];
   }

@@ -34,10 +34,16 @@ CULPRIT_HOST_DEVICE inline float float_from_bits(std::uint32_t bits) { return lo
 CULPRIT_HOST_DEVICE inline float from_bfloat16(std::uint32_t bits) { return float_from_bits(bits << 16U); }
 
 CULPRIT_HOST_DEVICE inline float from_float16(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+  float out = 0;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(out) : "h"(static_cast<std::uint16_t>(bits)));
+  return out;
+#else
   const std::uint32_t rest = bits & 0x7fffU;
   const std::uint32_t bias = rest >= 0x7c00U ? 0x70000000U : 0x38000000U;
   const float magnitude = rest < 0x400U ? static_cast<float>(rest) * 0x1p-24F : float_from_bits((rest << 13U) + bias);
   return float_from_bits(load_unaligned<std::uint32_t>(&magnitude) | (bits & 0x8000U) << 16U);
+#endif
 }
 
 /// The bits of the float16 that is 1/256 of the value: the fields are the same, but for the one NaN.

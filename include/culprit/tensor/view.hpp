@@ -18,6 +18,7 @@ struct tensor_view {
   dims shape{};
   dims strides{};  ///< in elements; may be 0 or negative; empty means row-major
   device location = device::cpu;
+  int ordinal = -1;  ///< which CUDA device; if negative, CUDA is asked where `data` lies
 };
 
 template <detail::scalar T>

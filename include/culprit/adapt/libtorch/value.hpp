@@ -51,7 +51,8 @@ struct culprit::tensor_traits<at::Tensor> {
             static_cast<dtype>(type - detail::torch_types.begin()),
             {t.sizes().begin(), t.sizes().end()},
             {t.strides().begin(), t.strides().end()},
-            t.is_cuda() ? device::cuda : device::cpu};
+            t.is_cuda() ? device::cuda : device::cpu,
+            t.is_cuda() ? t.get_device() : -1};
   }
 
   /// With the same strides, on which kernels and `view` depend.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <culprit/compare/comparison.hpp>
 #include <culprit/compare/element_test.hpp>
 
 namespace culprit::detail {
@@ -42,6 +41,13 @@ struct scaled_sum {
 };
 
 inline constexpr std::int64_t nowhere = INT64_MAX;
+
+struct as_it_is {
+  template <class T>
+  CULPRIT_HOST_DEVICE T operator()(T field) const {
+    return field;
+  }
+};
 
 /// The running statistics of a comparison. Every kernel, on any device, fills one in.
 struct tally {
@@ -87,22 +93,35 @@ struct tally {
     raise(max_rel, relative * (overflowed ? 4 : 1));
   }
 
-  CULPRIT_HOST_DEVICE void merge(const tally& other) {
-    mismatches += other.mismatches;
-    nonfinite_mismatches += other.nonfinite_mismatches;
-    nonfinite_pairs += other.nonfinite_pairs;
-    expected_nans += other.expected_nans;
-    expected_infinities += other.expected_infinities;
-    actual_nans += other.actual_nans;
-    actual_infinities += other.actual_infinities;
-    if (other.first < first) first = other.first;
-    if (other.worst != nowhere) locate(other.worst, other.worst_error);
-    raise(max_abs, other.max_abs);
-    raise(max_rel, other.max_rel);
-    error_squares.add(other.error_squares);
-    expected_squares.add(other.expected_squares);
-    actual_squares.add(other.actual_squares);
-    products.add(other.products);
+  void merge(const tally& other) {
+    merge_counts(other, as_it_is{});
+    merge_sums(other, as_it_is{});
+  }
+
+  /// `get` reads a field of `other`, which on a GPU may be that of another thread.
+  template <class Get>
+  CULPRIT_HOST_DEVICE void merge_counts(const tally& other, Get get) {
+    mismatches += get(other.mismatches);
+    nonfinite_mismatches += get(other.nonfinite_mismatches);
+    nonfinite_pairs += get(other.nonfinite_pairs);
+    expected_nans += get(other.expected_nans);
+    expected_infinities += get(other.expected_infinities);
+    actual_nans += get(other.actual_nans);
+    actual_infinities += get(other.actual_infinities);
+    const std::int64_t other_first = get(other.first), other_worst = get(other.worst);
+    const double other_error = get(other.worst_error);
+    if (other_first < first) first = other_first;
+    if (other_worst != nowhere) locate(other_worst, other_error);
+  }
+
+  template <class Get>
+  CULPRIT_HOST_DEVICE void merge_sums(const tally& other, Get get) {
+    raise(max_abs, get(other.max_abs));
+    raise(max_rel, get(other.max_rel));
+    error_squares.add({get(other.error_squares.value), get(other.error_squares.exponent)});
+    expected_squares.add({get(other.expected_squares.value), get(other.expected_squares.exponent)});
+    actual_squares.add({get(other.actual_squares.value), get(other.actual_squares.exponent)});
+    products.add({get(other.products.value), get(other.products.exponent)});
   }
 
   CULPRIT_HOST_DEVICE static void raise(double& largest, double x) {
@@ -121,65 +140,6 @@ inline double ratio(scaled_sum x, scaled_sum y) {
   int y_exponent = 0;
   const double fraction = std::frexp(x.value, &x_exponent) / std::frexp(y.value, &y_exponent);
   return std::ldexp(fraction, x.exponent + x_exponent - y.exponent - y_exponent);
-}
-
-inline double cosine_of(const tally& t) {
-  if (t.error_squares.value == 0) return 1;
-  if (t.expected_squares.value == 0 || t.actual_squares.value == 0) return 0;
-  const scaled_sum e = square_root(t.expected_squares);
-  const scaled_sum a = square_root(t.actual_squares);
-  const double nmse = ratio(t.error_squares, t.expected_squares);
-  const double stretch = ratio(a, e);
-  // Near 1, the law of cosines keeps the digits that the dot product has rounded away.
-  const double cosine = nmse < 0.01 ? 1 - (nmse - (stretch - 1) * (stretch - 1)) / (2 * stretch)
-                                    : ratio(t.products, {e.value * a.value, e.exponent + a.exponent});
-  return std::clamp(cosine, -1.0, 1.0);
-}
-
-inline element_value read_element(const void* at, dtype type) {
-  if (type == dtype::int64) return load_unaligned<std::int64_t>(at);
-  if (type == dtype::uint64) return load_unaligned<std::uint64_t>(at);
-  const number x = load_number(at, type);
-  if (is_complex(type)) return std::complex<double>(x.real, x.imag);
-  if (is_floating(type)) return x.real;
-  return static_cast<std::int64_t>(x.real);
-}
-
-inline comparison shape_mismatch(const tensor_view& expected, const tensor_view& actual) {
-  comparison out = incomparable("expected the shape " + to_string(expected.shape) + ", got " + to_string(actual.shape));
-  out.elements = element_count(expected.shape);
-  out.mismatches = std::max({out.elements, element_count(actual.shape), std::int64_t{1}});
-  out.expected = {.type = expected.type, .shape = expected.shape};
-  out.actual = {.type = actual.type, .shape = actual.shape};
-  return out;
-}
-
-/// `read(view, address)` gives one element, wherever the view's memory is.
-comparison conclude(const tally& t, const tensor_view& expected, const tensor_view& actual, const auto& read) {
-  comparison out;
-  out.passed = t.mismatches == 0;
-  out.elements = element_count(expected.shape);
-  out.finite_pairs = out.elements - t.nonfinite_pairs;
-  out.mismatches = t.mismatches;
-  out.nonfinite_mismatches = t.nonfinite_mismatches;
-  const auto element_with = [&](std::int64_t index) {
-    const auto of = [&](const tensor_view& view) {
-      return read(view, element_at(view, offset_of(index, view.shape, strides_of(view))));
-    };
-    return element{index, coordinates_of(index, expected.shape), of(expected), of(actual)};
-  };
-  if (t.first != nowhere) out.first = element_with(t.first);
-  if (t.worst != nowhere) out.worst = element_with(t.worst);
-  const scaled_sum root_count{std::sqrt(static_cast<double>(out.finite_pairs))};
-  const auto rms = [&](scaled_sum squares) { return ratio(square_root(squares), root_count); };
-  out.max_abs_error = t.max_abs;
-  out.max_rel_error = t.max_rel;
-  out.rmse = rms(t.error_squares);
-  out.nmse = ratio(t.error_squares, t.expected_squares);
-  out.cosine = cosine_of(t);
-  out.expected = {expected.type, expected.shape, t.expected_nans, t.expected_infinities, rms(t.expected_squares)};
-  out.actual = {actual.type, actual.shape, t.actual_nans, t.actual_infinities, rms(t.actual_squares)};
-  return out;
 }
 
 }  // namespace culprit::detail

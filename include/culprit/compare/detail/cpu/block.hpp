@@ -1,35 +1,38 @@
 #pragma once
 
-#include <algorithm>
+#include <array>
+#include <complex>
 #include <cstddef>
 #include <cstdint>
-#include <culprit/compare/detail/tally.hpp>
-#include <limits>
+#include <culprit/compare/detail/cpu/prefetch.hpp>
+#include <culprit/compare/detail/lane_limits.hpp>
+
+// g++ keeps an array in registers only if the loops over it are unrolled, which -O2 does not do unasked.
+#ifdef __NVCC__
+#pragma nv_diag_suppress 1675  // nvcc does not know the pragma, and passes it on
+#endif
+#define CULPRIT_CPU_UNROLL _Pragma("GCC unroll 16")
 
 // What the vector kernels of every instruction set share.
 namespace culprit::detail {
 
-/// Short enough to stay in the first-level cache, and to keep float32 sums accurate.
+/// Short enough to stay in the first-level cache, and to keep float32 sums accurate. A complex number counts twice.
 inline constexpr std::int64_t block_size = 2048;
 /// A kernel takes a multiple of this many elements.
-inline constexpr std::int64_t block_step = 16;
-
-/// Forced inline: g++ takes a function that only prefetches for one that does nothing, and drops it.
-[[gnu::always_inline]] inline void prefetch_past(const std::byte* at) {
-  constexpr std::uintptr_t distance = 4096;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a prefetch may go past the array, and a pointer may not
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) + distance));
-}
+inline constexpr std::int64_t block_step = 64;
 
 struct block {
   const std::byte* expected;
   const std::byte* actual;
   std::int64_t count;
   double max_rel_so_far = 0;
+  /// How far past each byte lies the one to prefetch.
+  std::int64_t expected_ahead = usual_lead, actual_ahead = usual_lead;
 };
 
 /// What a block holds. The next block is bet to be like it.
 enum class roughness : std::uint8_t {
+  equal,      // the same finite values
   close,      // finite values that all match
   finite,     // some mismatches
   anything,   // NaN, infinities, or a side that is all zeros
@@ -51,8 +54,6 @@ inline float decode(half_bits x) { return from_float16(x.bits); }
 inline float decode(bfloat_bits x) { return from_bfloat16(x.bits); }
 inline float decode(e4m3_bits x) { return from_float8_e4m3(x.bits); }
 inline float decode(e5m2_bits x) { return from_float16(std::uint32_t{x.bits} << 8U); }
-inline std::uint16_t as_half(e4m3_bits x) { return e4m3_as_half(x.bits); }
-inline std::uint16_t as_half(e5m2_bits x) { return static_cast<std::uint16_t>(x.bits << 8U); }
 inline int decode(bool_bits x) { return x.bits != 0 ? 1 : 0; }
 
 template <class T>
@@ -61,43 +62,47 @@ T decode(T x) {
   return x;
 }
 
-/// Tolerances just inside and just outside the true ones. An element between the two cannot be
-/// decided in the lanes' own precision.
-template <class Real>
-struct tolerance_band {
-  explicit tolerance_band(const element_test& test)
-      : inner_rtol(scaled(test.rtol, -1)),
-        inner_atol(scaled(test.atol, -1)),
-        outer_rtol(scaled(test.rtol, 1)),
-        outer_atol(scaled(test.atol, 1)) {}
-
-  static Real scaled(double tolerance, double direction) {
-    using limits = std::numeric_limits<Real>;
-    const double moved = tolerance * (1 + direction * 4 * double{limits::epsilon()});
-    return static_cast<Real>(std::min(moved, double{limits::max()}));
-  }
-
-  Real inner_rtol, inner_atol, outer_rtol, outer_atol;
+/// How an element is stored: as one number, or as two.
+template <class Stored>
+struct parts_stored {
+  using type = Stored;
+  static constexpr std::size_t count = 1;
+};
+template <class Part>
+struct parts_stored<std::complex<Part>> {
+  using type = Part;
+  static constexpr std::size_t count = 2;
 };
 
-/// Sums of squares between these bounds have lost nothing to overflow or underflow.
-template <class Real>
-inline constexpr double smallest_safe_sum = sizeof(Real) == 4 ? 0x1p-80 : 0x1p-800;
-template <class Real>
-inline constexpr double largest_safe_sum = sizeof(Real) == 4 ? 0x1p126 : 0x1p800;
+template <class Stored>
+inline constexpr bool is_whole = std::is_integral_v<Stored> || std::is_same_v<Stored, bool_bits>;
 
-template <class Real>
-bool is_safe_sum(scaled_sum squares, bool all_zero) {
-  return all_zero || (is_finite({squares.value}) && squares.value > smallest_safe_sum<Real> &&
-                      squares.value < largest_safe_sum<Real>);
+/// `rows` runs of `columns` elements each, `pitch` bytes apart.
+struct matrix {
+  const std::byte* data;
+  std::int64_t pitch, rows, columns;
+};
+
+/// One instruction set's kernels for one dtype. Null where it has none.
+struct dtype_kernels {
+  /// Leaves `first` and `worst` unset, but sets `worst_error`, rounded to the lanes' precision.
+  roughness (*scan)(const block&, const element_test&, roughness bet, tally&);
+  /// Converts dense elements to `lane_type`. False if that would round any of them.
+  bool (*widen)(const std::byte*, std::int64_t count, std::byte* to);
+  /// Writes the columns of a matrix as dense rows.
+  void (*transpose)(const matrix&, std::byte* to);
+};
+
+/// The dtype whose lanes hold this one's values.
+constexpr dtype lane_type(dtype type) {
+  return is_complex(type) ? type : fits_float(type) ? dtype::float32 : dtype::float64;
 }
 
-/// One instruction set's kernels. `scan` leaves `first` and `worst` unset, but sets `worst_error`.
 struct kernel_set {
-  roughness (*scan)(const block&, dtype, const element_test&, roughness bet, tally&);
-  /// Convert dense elements of a real dtype. False if that would round any of them.
-  bool (*widen_to_float)(const std::byte*, dtype, std::int64_t, float*);
-  bool (*widen_to_double)(const std::byte*, dtype, std::int64_t, double*);
+  std::array<dtype_kernels, dtype_table.size()> by_dtype;
+  bool (*floats_to_doubles)(const std::byte*, std::int64_t count, std::byte* to);
+
+  const dtype_kernels& operator[](dtype type) const { return by_dtype[static_cast<std::size_t>(type)]; }
 };
 
 }  // namespace culprit::detail

@@ -2,101 +2,67 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
+#include <culprit/compare/detail/axes.hpp>
 #include <culprit/compare/detail/cpu/block.hpp>
-#include <culprit/tensor/view.hpp>
 
 namespace culprit::detail {
-
-/// A distance in each tensor's memory, in elements, and in the row-major numbering.
-struct steps {
-  std::int64_t expected = 0, actual = 0, index = 0;
-
-  steps operator+(const steps& other) const {
-    return {expected + other.expected, actual + other.actual, index + other.index};
-  }
-  steps operator*(std::int64_t times) const { return {expected * times, actual * times, index * times}; }
-  bool operator==(const steps&) const = default;
-};
 
 struct tile {
   steps start;
   std::int64_t rows = 0, columns = 0;
 };
 
-/// Covers two tensors of one shape with tiles of at most block_size elements, in the order in which
-/// they lie in memory. Two column-major tensors are read as straight as two row-major ones.
+/// Covers two tensors of one shape with tiles, in the order in which they lie in memory. A tile is one
+/// block, unless the layouts cross. It is then as large as the second-level cache can hold transposed,
+/// because memory is only quick when it is read in long runs, on both sides.
 class tiling {
  public:
-  tiling(const tensor_view& expected, const tensor_view& actual) {
-    const dims e = strides_of(expected), a = strides_of(actual), index = row_major_strides(expected.shape);
-    for (std::size_t i = expected.shape.size(); i-- > 0;) {
-      if (expected.shape[i] > 1) insert({expected.shape[i], {e[i], a[i], index[i]}});
+  tiling(const tensor_view& expected, const tensor_view& actual)
+      : axes_(expected, actual),
+        block_(is_complex(expected.type) || is_complex(actual.type) ? block_size / 2 : block_size) {
+    // Either side can be the one that is transposed. The other is best read along the longer axis.
+    if (axes_.crossed && axes_.columns().extent < std::min<std::int64_t>(256, axes_.rows().extent)) {
+      std::swap(axes_.axes[0], axes_.axes[1]);
+      transposed_ = &steps::expected;
     }
-    coalesce();
-    while (rank_ < 2) axes_[rank_++] = {1, {}};
-    const auto nearest = std::min_element(axes_.begin(), axes_.begin() + rank_, [](const axis& x, const axis& y) {
-      return reach(x.step.actual) < reach(y.step.actual);
-    });
-    // Where the two disagree, a near-square tile uses whole cache lines of both.
-    const bool crossed = nearest != axes_.begin() && axes_[0].step.actual != 0;
-    if (crossed) std::rotate(axes_.begin() + 1, nearest, nearest + 1);
-    columns_ =
-        std::min(axes_[0].extent, crossed ? std::max<std::int64_t>(64, block_size / axes_[1].extent) : block_size);
-    rows_ = std::min(axes_[1].extent, block_size / columns_);
-    across_ = (axes_[0].extent + columns_ - 1) / columns_;
-    down_ = (axes_[1].extent + rows_ - 1) / rows_;
-    count_ = across_ * down_;
-    for (std::size_t i = 2; i < rank_; ++i) count_ *= axes_[i].extent;
+    const std::int64_t width = axes_.columns().extent, height = axes_.rows().extent;
+    columns_ = std::min(width, block_);
+    rows_ = std::min(height, block_ / columns_);
+    if (axes_.crossed) {
+      const auto size = static_cast<std::int64_t>(size_of((transposed_ == &steps::actual ? actual : expected).type));
+      rows_ = std::min(height, transposed_run / size);
+      // As many whole steps as make the tiles of a row about equally wide.
+      const std::int64_t widest = std::min(block_, transposed_bytes / size / rows_);
+      columns_ = std::min(width, divide_up(divide_up(width, divide_up(width, widest)), block_step) * block_step);
+      if (rows_ * columns_ > block_) spare_bytes_ = static_cast<std::size_t>(rows_ * columns_ * size);
+    }
+    across_ = divide_up(width, columns_);
+    down_ = divide_up(height, rows_);
   }
 
-  [[nodiscard]] std::int64_t size() const { return count_; }
-  [[nodiscard]] const steps& column_step() const { return axes_[0].step; }
-  [[nodiscard]] const steps& row_step() const { return axes_[1].step; }
+  [[nodiscard]] std::int64_t size() const { return across_ * down_ * axes_.planes(); }
+  [[nodiscard]] std::int64_t block_elements() const { return block_; }
+  [[nodiscard]] const steps& column_step() const { return axes_.columns().step; }
+  [[nodiscard]] const steps& row_step() const { return axes_.rows().step; }
+  /// The side that is to be transposed, and the room that this takes if a tile is more than a block.
+  [[nodiscard]] bool transposes_actual() const { return transposed_ == &steps::actual; }
+  [[nodiscard]] std::size_t spare_bytes() const { return spare_bytes_; }
 
   tile operator[](std::int64_t n) const {
-    const std::int64_t column = n % across_ * columns_;
-    n /= across_;
-    const std::int64_t row = n % down_ * rows_;
-    n /= down_;
-    steps start = column_step() * column + row_step() * row;
-    for (std::size_t i = 2; i < rank_; ++i) {
-      start = start + axes_[i].step * (n % axes_[i].extent);
-      n /= axes_[i].extent;
-    }
-    return {start, std::min(rows_, axes_[1].extent - row), std::min(columns_, axes_[0].extent - column)};
+    const std::int64_t band = n / across_, column = n % across_ * columns_, row = band % down_ * rows_;
+    return {axes_.place(band / down_, row, column), std::min(rows_, axes_.rows().extent - row),
+            std::min(columns_, axes_.columns().extent - column)};
   }
 
  private:
-  struct axis {
-    std::int64_t extent;
-    steps step;
-  };
+  // The bytes of a run of the transposed side, and of its whole tile. Measured: twice or half is no quicker.
+  static constexpr std::int64_t transposed_run = 1024, transposed_bytes = 512 << 10;
 
-  /// A broadcast axis goes outermost, as if its elements lay far apart.
-  static std::int64_t reach(std::int64_t stride) { return stride == 0 ? INT64_MAX : std::abs(stride); }
-
-  void insert(const axis& added) {
-    std::size_t at = rank_++;
-    for (; at > 0 && reach(axes_[at - 1].step.expected) > reach(added.step.expected); --at) axes_[at] = axes_[at - 1];
-    axes_[at] = added;
-  }
-
-  void coalesce() {
-    std::size_t kept = 0;
-    for (std::size_t i = 0; i < rank_; ++i) {
-      if (kept > 0 && axes_[i].step == axes_[kept - 1].step * axes_[kept - 1].extent) {
-        axes_[kept - 1].extent *= axes_[i].extent;
-      } else {
-        axes_[kept++] = axes_[i];
-      }
-    }
-    rank_ = kept;
-  }
-
-  std::array<axis, 64> axes_;  // innermost first; 64 axes longer than 1 would not fit any index
-  std::size_t rank_ = 0;
-  std::int64_t columns_ = 1, rows_ = 1, across_ = 1, down_ = 1, count_ = 1;
+  memory_axes axes_;
+  std::int64_t block_;
+  std::int64_t steps::* transposed_ = &steps::actual;
+  std::size_t spare_bytes_ = 0;
+  std::int64_t columns_, rows_, across_, down_;
 };
 
 }  // namespace culprit::detail
