@@ -1,1 +1,1 @@
-#include <culprit/compare/cpu_kernel.ipp>
+#include <culprit/compare/detail/cpu_kernel.ipp>

@@ -1,1 +1,1 @@
-#include <culprit/repro/command_line.ipp>
+#include <culprit/repro/detail/command_line.ipp>

@@ -1,5 +1,5 @@
-#include <culprit/graph/index.ipp>
-#include <culprit/probe/prober.ipp>
-#include <culprit/report/conclude.ipp>
-#include <culprit/report/text.ipp>
-#include <culprit/search/adaptive.ipp>
+#include <culprit/graph/detail/index.ipp>
+#include <culprit/probe/detail/prober.ipp>
+#include <culprit/report/detail/text.ipp>
+#include <culprit/search/detail/adaptive.ipp>
+#include <culprit/search/detail/conclude.ipp>

@@ -1,5 +1,5 @@
-#include <culprit/guard/metrics.ipp>
-#include <culprit/probe/isolation.ipp>
-#include <culprit/probe/work_folder.ipp>
-#include <culprit/repro/label.ipp>
-#include <culprit/store/store.ipp>
+#include <culprit/guard/detail/metrics.ipp>
+#include <culprit/isolate/detail/isolation.ipp>
+#include <culprit/repro/detail/label.ipp>
+#include <culprit/resume/detail/work_folder.ipp>
+#include <culprit/store/detail/store.ipp>

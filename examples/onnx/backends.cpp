@@ -7,7 +7,7 @@
 #include <culprit/adapt/onnx/opencv.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
 #include <culprit/adapt/onnx/saving.hpp>
-#include <culprit/probe/run.hpp>
+#include <culprit/backend/run.hpp>
 #include <iomanip>
 #include <sstream>
 

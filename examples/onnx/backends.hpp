@@ -2,7 +2,7 @@
 
 #include <culprit/adapt/onnx/model.hpp>
 #include <culprit/adapt/onnx/value.hpp>
-#include <culprit/probe/isolation.hpp>
+#include <culprit/isolate/isolation.hpp>
 #include <string>
 #include <vector>
 

@@ -2,10 +2,10 @@
 #include <culprit/adapt/onnx/inputs.hpp>
 #include <culprit/adapt/onnx/random_inputs.hpp>
 #include <culprit/culprit.hpp>
-#include <culprit/probe/same_failure.hpp>
-#include <culprit/probe/work_folder.hpp>
+#include <culprit/judge/same_failure.hpp>
 #include <culprit/report/terminal.hpp>
 #include <culprit/repro/label.hpp>
+#include <culprit/resume/work_folder.hpp>
 #include <culprit/store/printed.hpp>
 #include <iostream>
 #include <set>

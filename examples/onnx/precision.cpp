@@ -3,7 +3,7 @@
 #include <culprit/adapt/onnx/float64.hpp>
 #include <culprit/adapt/onnx/mixed_precision.hpp>
 #include <culprit/adapt/onnx/ort.hpp>
-#include <culprit/probe/run.hpp>
+#include <culprit/backend/run.hpp>
 #include <iostream>
 
 namespace tool {

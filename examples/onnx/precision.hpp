@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/graph/plan.hpp>
-#include <culprit/probe/comparator.hpp>
+#include <culprit/judge/comparator.hpp>
 
 #include "backends.hpp"
 

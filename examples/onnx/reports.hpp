@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/report/report.hpp>
+#include <culprit/search/report.hpp>
 
 #include "request.hpp"
 

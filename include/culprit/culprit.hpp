@@ -1,13 +1,13 @@
 #pragma once
 
+#include <culprit/backend/per_node.hpp>
+#include <culprit/backend/run.hpp>
 #include <culprit/compare/compare.hpp>
 #include <culprit/graph/fusion.hpp>
 #include <culprit/graph/plan.hpp>
 #include <culprit/graph/split.hpp>
 #include <culprit/hunt.hpp>
-#include <culprit/probe/per_node.hpp>
-#include <culprit/probe/run.hpp>
-#include <culprit/probe/same_results.hpp>
+#include <culprit/judge/same_results.hpp>
 #include <culprit/report/text.hpp>
 #include <culprit/search/accumulate.hpp>
 #include <culprit/search/adaptive.hpp>

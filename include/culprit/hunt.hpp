@@ -1,8 +1,8 @@
 #pragma once
 
 #include <culprit/probe/prober.hpp>
-#include <culprit/report/conclude.hpp>
 #include <culprit/search/adaptive.hpp>
+#include <culprit/search/detail/conclude.hpp>
 #include <memory>
 #include <optional>
 #include <string>

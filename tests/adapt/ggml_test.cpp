@@ -2,7 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <culprit/adapt/ggml.hpp>
-#include <culprit/probe/work_folder.hpp>
+#include <culprit/resume/work_folder.hpp>
 #include <random>
 
 namespace {

@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <culprit/compare/compare.hpp>
-#include <culprit/probe/same_results.hpp>
+#include <culprit/judge/same_results.hpp>
 #include <culprit/tensor/convert.hpp>
 #include <map>
 

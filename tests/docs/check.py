@@ -20,7 +20,11 @@ LAYERS = [
     "tensor",
     "compare",
     "store",
+    "backend",
+    "judge",
     "probe",
+    "isolate",
+    "resume",
     "search",
     "report",
     "hunt",
@@ -62,6 +66,8 @@ def includes(headers):
 
 def layers():
     def check(path):
+        if "where this header has moved" in path.read_text():
+            return ""
         own = LAYERS.index(path.relative_to(LIBRARY).parts[0].split(".")[0])
         wrong = [n for n in re.findall(r"#include <culprit/(\w+)", path.read_text()) if LAYERS.index(n) > own]
         return f"{path} includes {wrong}, which lie above it" if wrong else ""
@@ -77,7 +83,7 @@ def cycles():
     }
 
     def check(header):
-        seen, pending = set(), [name for name in edges[header] if name != header.replace(".hpp", ".ipp")]
+        seen, pending = set(), [name for name in edges[header] if Path(name).name != Path(header).stem + ".ipp"]
         while pending:
             if (name := pending.pop()) not in seen:
                 seen.add(name)

@@ -1,5 +1,5 @@
 #include <culprit/repro/label.hpp>
-#include <culprit/store/document.hpp>
+#include <culprit/store/detail/document.hpp>
 #include <culprit/store/store.hpp>
 
 namespace {

@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
-#include <culprit/probe/same_failure.hpp>
-#include <culprit/probe/work_folder.hpp>
-#include <culprit/probe/worker/family.hpp>
+#include <culprit/isolate/detail/process_tree.hpp>
+#include <culprit/judge/same_failure.hpp>
+#include <culprit/resume/work_folder.hpp>
 
 #include "support/scratch.hpp"
 #include "support/workers.hpp"
@@ -43,7 +43,7 @@ TEST_CASE("each way of dying becomes an outcome, and leaves nothing behind") {
     CHECK(report.culprits[0].evidence.message.ends_with(message));
     CHECK(report.culprits[0].evidence.log.size() <= 4096);
     CHECK(std::filesystem::is_empty(folder.path));
-    CHECK(culprit::detail::family_of(getpid()).size() == 1);
+    CHECK(culprit::detail::process_tree_of(getpid()).size() == 1);
   }
 }
 

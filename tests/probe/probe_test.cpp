@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include <culprit/probe/signature.hpp>
+#include <culprit/judge/detail/signature.hpp>
 #include <set>
 
 #include "support/random_graph.hpp"

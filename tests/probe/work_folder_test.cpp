@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
 #include <atomic>
-#include <culprit/probe/work_folder.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/resume/work_folder.hpp>
+#include <culprit/tensor/detail/file.hpp>
 #include <latch>
 
 #include "support/calc.hpp"

@@ -89,7 +89,7 @@ TEST_CASE("the report knows what each node inherited and added, and where a tens
   CHECK((report.error_path[1].inherited > 1 && report.error_path[1].added == 0));
   std::vector<double> blocks(64);
   blocks[0] = 100;
-  CHECK(report.portraits.at(0).errors.blocks == blocks);
+  CHECK(report.summaries.at(0).errors.blocks == blocks);
 }
 
 TEST_CASE("a page does not grow with the graph") {

@@ -4,7 +4,7 @@
 #include <culprit/compare/compare.hpp>
 #include <culprit/store/printed.hpp>
 #include <culprit/store/store.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/tensor/detail/file.hpp>
 
 #include "support/random.hpp"
 #include "support/scratch.hpp"

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <culprit/culprit.hpp>
-#include <culprit/probe/framework.hpp>
+#include <culprit/isolate/framework.hpp>
 #include <fstream>
 #include <iomanip>
 #include <thread>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <culprit/probe/isolation.hpp>
-#include <culprit/probe/worker/process.hpp>
+#include <culprit/isolate/detail/process.hpp>
+#include <culprit/isolate/isolation.hpp>
 #include <optional>
 
 #include "support/calc.hpp"

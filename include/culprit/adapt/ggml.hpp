@@ -2,7 +2,7 @@
 
 #include <ggml-backend.h>
 
-#include <culprit/adapt/ggml/execution.hpp>
+#include <culprit/adapt/ggml/detail/execution.hpp>
 #include <culprit/culprit.hpp>
 
 namespace culprit::ggml {

@@ -19,5 +19,5 @@ struct cpu_kernel {
 }  // namespace culprit
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/compare/cpu_kernel.ipp>
+#include <culprit/compare/detail/cpu_kernel.ipp>
 #endif

@@ -2,7 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
-#include <culprit/tensor/number.hpp>
+#include <culprit/tensor/detail/number.hpp>
 
 namespace culprit {
 

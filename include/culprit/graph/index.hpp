@@ -2,8 +2,8 @@
 
 #include <culprit/config.hpp>
 #include <culprit/error.hpp>
-#include <culprit/graph/aliasing.hpp>
-#include <culprit/graph/draft.hpp>
+#include <culprit/graph/detail/aliasing.hpp>
+#include <culprit/graph/detail/draft.hpp>
 #include <culprit/graph/ids.hpp>
 #include <range/v3/algorithm/find_if.hpp>
 #include <span>
@@ -123,5 +123,5 @@ void for_each_source(const graph_index& graph, node_id n, const auto& visit) {
 }  // namespace culprit
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/graph/index.ipp>
+#include <culprit/graph/detail/index.ipp>
 #endif

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <culprit/graph/detail/units.hpp>
 #include <culprit/graph/split.hpp>
-#include <culprit/graph/units.hpp>
 #include <optional>
 #include <string>
 #include <vector>

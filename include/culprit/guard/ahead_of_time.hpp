@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/guard/errors.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/tensor/detail/file.hpp>
 #include <filesystem>
 #include <memory>
 

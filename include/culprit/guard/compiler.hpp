@@ -1,7 +1,7 @@
 #pragma once
 
-#include <culprit/probe/framework.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/isolate/framework.hpp>
+#include <culprit/tensor/detail/file.hpp>
 #include <functional>
 #include <memory>
 #include <string>

@@ -2,7 +2,7 @@
 
 #include <array>
 #include <culprit/guard/ahead_of_time.hpp>
-#include <culprit/guard/dispatcher.hpp>
+#include <culprit/guard/detail/dispatcher.hpp>
 #include <memory>
 
 namespace culprit {

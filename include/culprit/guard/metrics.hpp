@@ -35,5 +35,5 @@ CULPRIT_LINKAGE std::string to_trace(std::span<const compile_metrics> records);
 }  // namespace culprit
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/guard/metrics.ipp>
+#include <culprit/guard/detail/metrics.ipp>
 #endif

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 #include <culprit/guard/state.hpp>
-#include <culprit/probe/framework.hpp>
+#include <culprit/isolate/framework.hpp>
 #include <culprit/probe/options.hpp>
 #include <filesystem>
 #include <iostream>

@@ -2,9 +2,9 @@
 
 #include <chrono>
 #include <cstddef>
-#include <culprit/probe/arguments.hpp>
-#include <culprit/probe/comparator.hpp>
-#include <culprit/probe/outcome.hpp>
+#include <culprit/backend/arguments.hpp>
+#include <culprit/judge/comparator.hpp>
+#include <culprit/judge/outcome.hpp>
 #include <functional>
 #include <optional>
 #include <string>
@@ -18,10 +18,6 @@ struct budget {
   std::optional<std::chrono::duration<double>> time{};  ///< checked between runs
   std::function<bool()> cancelled{};                    ///< asked before each run
 };
-
-/// Says whether a failure is the one that is wanted, from its text and from the first failure's.
-/// <culprit/probe/same_failure.hpp> has the usual ones.
-using failure_filter = std::function<bool(std::string_view first, std::string_view text)>;
 
 /// Where a search stands, before a run of the candidate.
 struct progress {

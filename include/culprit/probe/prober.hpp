@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/probe/binding.hpp>
+#include <culprit/probe/detail/binding.hpp>
 #include <functional>
 #include <memory>
 #include <span>
@@ -8,7 +8,7 @@
 
 namespace culprit {
 namespace detail {
-struct workbench;
+struct prober_state;
 }
 
 /// What a search policy works with. It sees ids, never the user's graph or tensors.
@@ -46,13 +46,13 @@ class prober {
                                                                std::ptrdiff_t end = -1) const;
 
  private:
-  friend struct detail::workbench;
+  friend struct detail::prober_state;
 
-  std::shared_ptr<detail::workbench> bench_;
+  std::shared_ptr<detail::prober_state> bench_;
 };
 
 }  // namespace culprit
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/probe/prober.ipp>
+#include <culprit/probe/detail/prober.ipp>
 #endif

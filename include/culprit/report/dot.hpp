@@ -1,9 +1,9 @@
 #pragma once
 
-#include <culprit/report/neighbourhood.hpp>
-#include <culprit/report/phrases.hpp>
+#include <culprit/report/detail/neighbourhood.hpp>
+#include <culprit/report/detail/phrases.hpp>
 #include <culprit/report/text.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/tensor/detail/file.hpp>
 #include <string>
 
 namespace culprit {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <culprit/report/html/figures.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/report/detail/html_figures.hpp>
+#include <culprit/tensor/detail/file.hpp>
 #include <sstream>
 #include <string>
 
@@ -42,8 +42,8 @@ inline std::string html_culprit(const report& r, const std::vector<role>& roles,
   std::string figures = html_figure(draw_neighbourhood(*r.graph, roles, found.nodes),
                                     "Red: to blame. Blue: kept on the reference too. Yellow: harmless."),
               log;
-  if (number < r.portraits.size() && !r.portraits[number].errors.blocks.empty())
-    figures += html_figure(draw_error_map(r.portraits[number].errors),
+  if (number < r.summaries.size() && !r.summaries[number].errors.blocks.empty())
+    figures += html_figure(draw_error_map(r.summaries[number].errors),
                            "Where " + html_text(abridged(r.graph->name(found.evidence.wrong.front()), 40)) +
                                " is wrong.<br>The last axis runs across, and the others down.");
   std::istringstream lines(log_text(found.evidence.log));
@@ -86,11 +86,11 @@ inline std::string to_html(const report& r) {
   using detail::tag;
   const std::vector<detail::role> roles = detail::roles_in(r);
   std::string body = detail::html_summary(r);
-  for (std::size_t i = 0; i < std::min(r.culprits.size(), detail::most_portraits); ++i)
+  for (std::size_t i = 0; i < std::min(r.culprits.size(), detail::most_summaries); ++i)
     body += detail::html_culprit(r, roles, i);
-  if (r.culprits.size() > detail::most_portraits)
+  if (r.culprits.size() > detail::most_summaries)
     body +=
-        tag("p", "", "The JSON report has " + std::to_string(r.culprits.size() - detail::most_portraits) + " more.");
+        tag("p", "", "The JSON report has " + std::to_string(r.culprits.size() - detail::most_summaries) + " more.");
   if (const std::vector<node_id> suspects = detail::suspects_of(r); !suspects.empty())
     body += tag("h2", "", "Where to look") +
             detail::html_figure(detail::draw_neighbourhood(*r.graph, roles, suspects), "Blue: kept on the reference.");

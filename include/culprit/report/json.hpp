@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cmath>
-#include <culprit/report/report.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/search/report.hpp>
+#include <culprit/tensor/detail/file.hpp>
 #include <nlohmann/json.hpp>
 #include <string>
 
@@ -57,11 +57,11 @@ class report_writer {
     if (!r.stopped.empty()) out["stopped"] = r.stopped;
     if (!r.warnings.empty()) out["warnings"] = r.warnings;
     out["culprits"] = each(r.culprits);
-    for (std::size_t i = 0; i < r.portraits.size(); ++i) {
+    for (std::size_t i = 0; i < r.summaries.size(); ++i) {
       json& entry = out["culprits"][i];
-      entry["attributes"] = r.portraits[i].attributes;
+      entry["attributes"] = r.summaries[i].attributes;
       entry["inputs"] = json::array();
-      for (const auto& [name, type] : r.portraits[i].inputs)
+      for (const auto& [name, type] : r.summaries[i].inputs)
         entry["inputs"].push_back({{"name", name}, {"type", type}});
     }
     out["harmless"] = each(r.harmless);

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <culprit/report/phrases.hpp>
+#include <culprit/report/detail/phrases.hpp>
 #include <culprit/report/text.hpp>
 #include <memory>
 #include <sstream>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/report/report.hpp>
+#include <culprit/search/report.hpp>
 #include <ostream>
 #include <string>
 
@@ -17,5 +17,5 @@ CULPRIT_LINKAGE std::ostream& operator<<(std::ostream& out, const report& r);
 }  // namespace culprit
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/report/text.ipp>
+#include <culprit/report/detail/text.ipp>
 #endif

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <culprit/probe/framework.hpp>
-#include <culprit/report/phrases.hpp>
+#include <culprit/isolate/framework.hpp>
+#include <culprit/report/detail/phrases.hpp>
 #include <culprit/report/text.hpp>
+#include <culprit/repro/detail/program_files.hpp>
 #include <culprit/repro/label.hpp>
-#include <culprit/repro/program_files.hpp>
 #include <culprit/store/store.hpp>
 #include <string>
 #include <vector>

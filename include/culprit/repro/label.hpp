@@ -1,7 +1,7 @@
 #pragma once
 
-#include <culprit/probe/framework.hpp>
-#include <culprit/probe/outcome.hpp>
+#include <culprit/isolate/framework.hpp>
+#include <culprit/judge/outcome.hpp>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -49,5 +49,5 @@ CULPRIT_LINKAGE bundle_label read_label(const std::filesystem::path& folder);
 }  // namespace culprit
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/repro/label.ipp>
+#include <culprit/repro/detail/label.ipp>
 #endif

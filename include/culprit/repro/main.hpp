@@ -1,10 +1,10 @@
 #pragma once
 
-#include <culprit/probe/isolation.hpp>
-#include <culprit/probe/trial.hpp>
-#include <culprit/probe/work_folder.hpp>
+#include <culprit/isolate/isolation.hpp>
+#include <culprit/judge/trial.hpp>
 #include <culprit/repro/bundle.hpp>
-#include <culprit/repro/command_line.hpp>
+#include <culprit/repro/detail/command_line.hpp>
+#include <culprit/resume/work_folder.hpp>
 #include <culprit/search/shrink.hpp>
 #include <iostream>
 

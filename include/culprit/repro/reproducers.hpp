@@ -1,8 +1,8 @@
 #pragma once
 
-#include <culprit/probe/isolation.hpp>
-#include <culprit/probe/trial.hpp>
-#include <culprit/repro/specimen.hpp>
+#include <culprit/isolate/isolation.hpp>
+#include <culprit/judge/trial.hpp>
+#include <culprit/repro/detail/failing_case.hpp>
 #include <vector>
 
 namespace culprit {
@@ -29,7 +29,7 @@ std::vector<reproducer> save_reproducers(const std::filesystem::path& folder, co
   bundle_label common = chosen.label;
   common.rule = chosen.compare.stock();
   std::vector<reproducer> out;
-  const auto write = [&](const detail::specimen<G, T>& taken) {
+  const auto write = [&](const detail::failing_case<G, T>& taken) {
     save_bundle(taken.folder, kit, taken.part, lend(taken.inputs), taken.label, {&taken.expected});
 
     // What is tried is what was read back, judged as the reproducer will judge it.
@@ -43,7 +43,7 @@ std::vector<reproducer> save_reproducers(const std::filesystem::path& folder, co
     detail::write_label(taken.folder, saved.label, {"graph"});
     out.push_back({taken.folder, tried.result.failed()});
   };
-  detail::for_each_specimen(folder, indexed_graph<G>(g), inputs, r, kit.backend(common.reference), common, write);
+  detail::for_each_failing_case(folder, indexed_graph<G>(g), inputs, r, kit.backend(common.reference), common, write);
   return out;
 }
 

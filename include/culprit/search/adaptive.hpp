@@ -21,5 +21,5 @@ struct adaptive {
 }  // namespace culprit::search
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/search/adaptive.ipp>
+#include <culprit/search/detail/adaptive.ipp>
 #endif

@@ -2,7 +2,7 @@
 
 #include <bit>
 #include <culprit/graph/region.hpp>
-#include <culprit/probe/reference.hpp>
+#include <culprit/probe/detail/reference.hpp>
 #include <functional>
 #include <optional>
 #include <ranges>

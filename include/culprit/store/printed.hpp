@@ -2,7 +2,7 @@
 
 #include <cctype>
 #include <charconv>
-#include <culprit/store/made_up.hpp>
+#include <culprit/store/detail/made_up.hpp>
 #include <map>
 #include <optional>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/store/packed.hpp>
+#include <culprit/store/detail/packed.hpp>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -45,5 +45,5 @@ class store {
 }  // namespace culprit
 
 #ifndef CULPRIT_COMPILED
-#include <culprit/store/store.ipp>
+#include <culprit/store/detail/store.ipp>
 #endif

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <culprit/tensor/number.hpp>
+#include <culprit/tensor/detail/number.hpp>
 #include <culprit/tensor/traits.hpp>
 #include <memory>
 #include <span>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <culprit/tensor/buffer.hpp>
-#include <culprit/tensor/number.hpp>
+#include <culprit/tensor/detail/number.hpp>
 #include <limits>
 
 namespace culprit {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <culprit/error.hpp>
 #include <culprit/tensor/buffer.hpp>
-#include <culprit/tensor/file.hpp>
+#include <culprit/tensor/detail/file.hpp>
 #include <filesystem>
 #include <optional>
 #include <string>

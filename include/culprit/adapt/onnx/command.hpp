@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/adapt/onnx/ort.hpp>
-#include <culprit/probe/worker/process.hpp>
+#include <culprit/isolate/detail/process.hpp>
 #include <culprit/tensor/npy.hpp>
 #include <string>
 #include <vector>

@@ -2,8 +2,8 @@
 
 #include <culprit/adapt/onnx/model.hpp>
 #include <culprit/adapt/onnx/value.hpp>
+#include <culprit/backend/arguments.hpp>
 #include <culprit/graph/region.hpp>
-#include <culprit/probe/arguments.hpp>
 #include <string>
 #include <unordered_set>
 #include <vector>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <culprit/adapt/onnx/casts.hpp>
+#include <culprit/adapt/onnx/detail/casts.hpp>
 #include <culprit/adapt/onnx/ort.hpp>
-#include <culprit/probe/backend.hpp>
+#include <culprit/backend/backend.hpp>
 #include <optional>
 #include <set>
 #include <string>

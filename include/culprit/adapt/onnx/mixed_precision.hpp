@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/adapt/onnx/casts.hpp>
+#include <culprit/adapt/onnx/detail/casts.hpp>
 #include <culprit/graph/plan.hpp>
 #include <set>
 #include <string>

@@ -2,8 +2,8 @@
 
 #include <onnx/onnx_pb.h>
 
-#include <culprit/adapt/onnx/external_data.hpp>
-#include <culprit/adapt/onnx/text.hpp>
+#include <culprit/adapt/onnx/detail/external_data.hpp>
+#include <culprit/adapt/onnx/detail/text.hpp>
 #include <culprit/graph/indexed_graph.hpp>
 #include <filesystem>
 #include <fstream>

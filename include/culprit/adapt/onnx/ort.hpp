@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <culprit/adapt/onnx/cut.hpp>
-#include <culprit/adapt/onnx/ort_values.hpp>
+#include <culprit/adapt/onnx/detail/ort_values.hpp>
 #include <string>
 #include <string_view>
 #include <unordered_map>

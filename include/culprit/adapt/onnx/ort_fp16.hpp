@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/adapt/onnx/casts.hpp>
+#include <culprit/adapt/onnx/detail/casts.hpp>
 #include <culprit/adapt/onnx/ort.hpp>
 #include <optional>
 #include <vector>

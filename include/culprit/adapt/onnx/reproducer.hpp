@@ -1,8 +1,8 @@
 #pragma once
 
+#include <culprit/adapt/onnx/detail/repro_script.hpp>
+#include <culprit/adapt/onnx/detail/test_data.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
-#include <culprit/adapt/onnx/repro_script.hpp>
-#include <culprit/adapt/onnx/test_data.hpp>
 #include <culprit/repro/reproducers.hpp>
 #include <functional>
 #include <string>
@@ -116,7 +116,7 @@ inline std::vector<reproducer> save_test_cases(const std::filesystem::path& fold
                                                const any_backend<model, value>& reference, const bundle_label& common,
                                                const std::function<outcome(const test_case&)>& run_afresh) {
   std::vector<reproducer> out;
-  const auto write = [&](const detail::specimen<model, value>& taken) {
+  const auto write = [&](const detail::failing_case<model, value>& taken) {
     save_test_case(taken.folder, taken.part, lend(taken.inputs), taken.expected, taken.label);
 
     test_case saved = test_case::load(taken.folder);
@@ -128,7 +128,7 @@ inline std::vector<reproducer> save_test_cases(const std::filesystem::path& fold
     detail::write_file(taken.folder / "report.md", detail::bug_report(saved.label, listing, taken.culprit));
     out.push_back({taken.folder, result.failed()});
   };
-  detail::for_each_specimen(folder, indexed_graph<model>(m), inputs, r, reference, common, write);
+  detail::for_each_failing_case(folder, indexed_graph<model>(m), inputs, r, reference, common, write);
   return out;
 }
 

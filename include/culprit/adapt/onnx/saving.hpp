@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/adapt/onnx/cut.hpp>
-#include <culprit/probe/framework.hpp>
+#include <culprit/isolate/framework.hpp>
 #include <filesystem>
 
 namespace culprit::onnx {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <cstdlib>
-#include <culprit/tensor/number.hpp>
+#include <culprit/tensor/detail/number.hpp>
 #include <culprit/tensor/view.hpp>
 
 namespace culprit::detail {

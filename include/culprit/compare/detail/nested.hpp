@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/compare/comparison.hpp>
-#include <culprit/tensor/structure.hpp>
+#include <culprit/tensor/detail/structure.hpp>
 #include <string>
 #include <utility>
 #include <vector>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <culprit/tensor/number.hpp>
+#include <culprit/tensor/detail/number.hpp>
 
 // A loop with a fixed count is unrolled, so that its arrays stay in a GPU's registers.
 #ifdef __CUDA_ARCH__

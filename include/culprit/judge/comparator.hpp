@@ -1,0 +1,159 @@
+#pragma once
+
+#include <cmath>
+#include <culprit/compare/compare.hpp>
+#include <functional>
+#include <memory>
+#include <string_view>
+
+namespace culprit {
+
+/// What a custom comparison may return, besides a bool or a `comparison`.
+struct scored {
+  bool passed = true;
+  double score = 0;
+};
+
+/// A rule that can be written to a file, or none.
+using stock_rule = std::variant<std::monostate, rules::scaled, rules::allclose, rules::exact, rules::ulp, rules::nmse,
+                                rules::cosine, rules::three_way>;
+
+namespace detail {
+
+/// One value's verdict, with what a search needs to tell a fault from rounding.
+struct judgement {
+  bool passed = true;
+  bool identical = true;
+  bool floating = false;
+  bool overflowed = false;  // infinite where the reference is finite
+  bool has_nonfinite = false;
+  double score = 0;
+  double error = 0;     // relative to the size of the tensor
+  double rounding = 0;  // the error that its own dtype explains
+};
+
+inline judgement judgement_from(const comparison& c) {
+  judgement out{.passed = c.passed, .score = c.max_abs_error};
+  const dtype type = coarser(c.expected.type, c.actual.type);
+  out.floating = is_floating(type) && c.finite_pairs > 0;
+  out.identical = c.passed && c.max_abs_error == 0;
+  out.overflowed = c.actual.infinities > c.expected.infinities;
+  out.has_nonfinite = c.actual.infinities + c.actual.nans > 0;
+  if (out.identical) return out;
+  // Bytes are quantized values: the least change tips a few of them into the next step.
+  const bool is_quantized = c.expected.type == c.actual.type && (type == dtype::int8 || type == dtype::uint8);
+  if (is_quantized && c.max_abs_error == 1 && 4 * c.mismatches <= c.elements) {
+    out.error = out.rounding = c.rmse / 256;
+    return out;
+  }
+  if (!out.floating || c.nonfinite_mismatches > 0 || !c.problem.empty()) {
+    out.error = infinity;
+    if (c.nonfinite_mismatches > 0 || !c.problem.empty()) out.score = infinity;
+    return out;
+  }
+  out.error = std::sqrt(c.nmse);
+  // A mean would hide a few wrong elements among millions.
+  if (const auto* expected = c.worst ? std::get_if<double>(&c.worst->expected) : nullptr) {
+    const auto* actual = std::get_if<double>(&c.worst->actual);
+    if (actual != nullptr)
+      out.error = std::max(out.error, std::fabs(*actual - *expected) / (std::fabs(*expected) + 4 * c.expected.rms));
+  }
+  // Long sums in another order reach many roundings; the narrow types accumulate in float32.
+  out.rounding = std::ldexp(facts(type).digits < 24 ? 8.0 : 128.0, -facts(type).digits);
+  return out;
+}
+
+template <class T>
+bool is_on_host(const T& value) {
+  bool on_host = true;
+  for_each_view(value, [&](const tensor_view& view) { on_host = on_host && view.location == device::cpu; });
+  return on_host;
+}
+
+}  // namespace detail
+
+/// How a search compares two values of T. It is made from a rule, or from a function of
+/// (expected, actual) or (expected, actual, value name) that gives a bool, `scored` or `comparison`.
+template <class T>
+class comparator {
+ public:
+  comparator() {
+    if constexpr (requires { tensor_traits<T>::default_rule; }) {
+      *this = comparator(tensor_traits<T>::default_rule);
+    } else if constexpr (comparable<T>) {
+      *this = comparator(rules::scaled{});
+    }
+  }
+
+  template <rule Rule>
+  comparator(Rule decide) : comparator([decide](const T& e, const T& a) { return compare(e, a, decide); }) {
+    if constexpr (std::constructible_from<stock_rule, Rule>) rule_ = decide;
+  }
+
+  /// For bundles. With no rule, it is `otherwise`.
+  comparator(const stock_rule& stored, const comparator& otherwise) : comparator(otherwise) {
+    if constexpr (comparable<T>) {
+      std::visit(
+          [this]<class Rule>(const Rule& held) {
+            if constexpr (rule<Rule>) *this = comparator(held);
+          },
+          stored);
+    }
+  }
+
+  template <class F>
+    requires std::invocable<F&, const T&, const T&> || std::invocable<F&, const T&, const T&, const std::string&>
+  comparator(F f) {
+    judge_ = [f = std::move(f)](const T& e, const T& a, const std::string& name, comparison& figures) mutable {
+      if constexpr (std::invocable<F&, const T&, const T&>) {
+        return interpret(f(e, a), e, a, figures);
+      } else {
+        return interpret(f(e, a, name), e, a, figures);
+      }
+    };
+  }
+
+  [[nodiscard]] bool accepts(const T& expected, const T& actual, const std::string& name = {}) const {
+    comparison figures;
+    return (*this)(expected, actual, name, figures).passed;
+  }
+
+  /// For bundles and journals.
+  [[nodiscard]] const stock_rule& stock() const { return rule_; }
+
+  /// For the searches. Fills in `figures` where there are any.
+  detail::judgement operator()(const T& expected, const T& actual, const std::string& name, comparison& figures) const {
+    if (!judge_) throw bad_input("the values have no tensor_traits and no ==; expected a function in options.compare");
+    return judge_(expected, actual, name, figures);
+  }
+
+ private:
+  static detail::judgement interpret(comparison result, const T&, const T&, comparison& figures) {
+    figures = std::move(result);
+    return detail::judgement_from(figures);
+  }
+
+  static detail::judgement interpret(bool passed, const T& e, const T& a, comparison& figures) {
+    return interpret(scored{passed, passed ? 0.0 : 1.0}, e, a, figures);
+  }
+
+  static detail::judgement interpret(scored verdict, [[maybe_unused]] const T& e, [[maybe_unused]] const T& a,
+                                     [[maybe_unused]] comparison& figures) {
+    detail::judgement out{.identical = verdict.passed && verdict.score == 0,
+                          .error = verdict.passed ? 0 : detail::infinity};
+    if constexpr (comparable<T>) {
+      if (detail::is_on_host(e) && detail::is_on_host(a)) {
+        figures = compare(e, a, rules::exact{.equal_nan = true});
+        out = detail::judgement_from(figures);
+      }
+    }
+    out.passed = verdict.passed;
+    out.score = verdict.score;
+    return out;
+  }
+
+  std::function<detail::judgement(const T&, const T&, const std::string&, comparison&)> judge_;
+  stock_rule rule_;
+};
+
+}  // namespace culprit

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <chrono>
+#include <culprit/graph/detail/units.hpp>
+#include <culprit/probe/detail/binding.hpp>
+#include <exception>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace culprit::detail {
+
+class stopwatch {
+ public:
+  explicit stopwatch(budget limits) : limits_(std::move(limits)) {}
+
+  [[nodiscard]] std::chrono::duration<double> elapsed() const { return std::chrono::steady_clock::now() - start_; }
+
+  void check() const {
+    if (limits_.cancelled && limits_.cancelled()) throw out_of_budget("the search was cancelled");
+    if (limits_.time && elapsed() >= *limits_.time) throw out_of_budget("the time budget ran out");
+  }
+
+ private:
+  budget limits_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// The trusted backend, and every value that it gave for the whole graph.
+class reference_run {
+ public:
+  reference_run(const binding& bound, const stopwatch& clock)
+      : bound_(bound), clock_(clock), values_(bound.graph->value_count()) {
+    const graph_index& graph = *bound.graph;
+    for (std::size_t i = 0; i < bound.inputs.size(); ++i) values_[to_index(graph.inputs()[i])] = bound.inputs[i];
+    if (graph.ops().empty()) return;
+    try {
+      bound.window_bytes == 0 ? record(graph.ops(), graph.ops()) : record_unit_by_unit();
+    } catch (...) {
+      throw reference_error("the reference fails on the whole graph, so nothing can be blamed: " +
+                            printable(current_failure().message));
+    }
+    if (bound.on_reference) bound.on_reference(values_);
+  }
+
+  const any_value& operator[](value_id v) const { return values_[to_index(v)]; }
+
+  [[nodiscard]] std::vector<any_value> gather(std::span<const value_id> ids, const value_map& instead = {}) const {
+    std::vector<any_value> out;
+    out.reserve(ids.size());
+    for (const value_id v : ids) {
+      const auto other = instead.find(v);
+      out.push_back(other == instead.end() ? (*this)[v] : other->second);
+    }
+    return out;
+  }
+
+  /// Runs a region again. Nothing if the reference refuses it; `why` then has its message.
+  std::optional<std::vector<any_value>> rerun(const region_ids& region, std::span<const any_value> inputs,
+                                              std::string* why = nullptr) const {
+    clock_.check();
+    try {
+      return bound_.reference(region, inputs);
+    } catch (...) {
+      const outcome refusal = current_failure();
+      if (why != nullptr) *why = refusal.message;
+      return std::nullopt;
+    }
+  }
+
+ private:
+  void record(std::span<const node_id> ops, std::span<const node_id> exposed) {
+    const region_ids region = cut(*bound_.graph, {ops.begin(), ops.end()}, observable(*bound_.graph, exposed));
+    std::vector<any_value> results = bound_.reference(region, gather(region.inputs));
+    for (std::size_t i = 0; i < results.size(); ++i) values_[to_index(region.outputs[i])] = std::move(results[i]);
+  }
+
+  /// Nothing tells the size of a value before it is computed, so no wider window is safe.
+  void record_unit_by_unit() {
+    const unit_graph units(*bound_.graph);
+    for (unit u = 0; u < units.size(); ++u) {
+      try {
+        record(units.members(u), units.members(u));
+      } catch (const harness_error&) {
+        throw;
+      } catch (...) {
+        // It may only be the cut that the reference cannot run.
+        record(units.ops(flagged(units.upstream({&u, 1}))), units.members(u));
+      }
+    }
+  }
+
+  const binding& bound_;
+  const stopwatch& clock_;
+  std::vector<any_value> values_;
+};
+
+}  // namespace culprit::detail

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <culprit/search/report.hpp>
+#include <string>
+
+// The phrases that every form of report shares.
+namespace culprit::detail {
+
+inline std::string abridged(std::string_view text, std::size_t longest) {
+  std::size_t end = std::min(longest, text.size());
+  while (end > 0 && end < text.size() && (static_cast<unsigned char>(text[end]) & 0xc0U) == 0x80)
+    --end;  // not within a character
+  return printable(text.substr(0, end)) + (end < text.size() ? "..." : "");
+}
+
+inline std::string node_text(const graph_index& graph, node_id n) {
+  const std::string_view op = graph.op(n);
+  return printable(graph.name(n)) + (op.empty() ? "" : " (" + printable(op) + ')');
+}
+
+inline std::string nodes_text(const graph_index& graph, std::span<const node_id> nodes, std::size_t most = 8) {
+  if (nodes.size() > most) {
+    return counted(nodes.size(), "op") + " from " + node_text(graph, nodes.front()) + " to " +
+           node_text(graph, nodes.back());
+  }
+  std::string out;
+  for (const node_id n : nodes) out.append(out.empty() ? "" : ", ").append(node_text(graph, n));
+  return out;
+}
+
+inline std::string outcome_text(const graph_index& graph, const outcome& result) {
+  constexpr std::size_t longest = 400;
+  std::string out(to_string(result.kind));
+  if (!result.message.empty()) {
+    const std::string_view message =
+        std::string_view(result.message).substr(0, result.message.find_last_not_of(" \n") + 1);
+    return out + ": " + abridged(message, longest);
+  }
+  if (result.passed()) return out + ", largest error " + brief(result.score);
+  if (!result.wrong.empty()) out += " in " + printable(graph.name(result.wrong.front()));
+  return out + (result.difference ? ": " + to_string(*result.difference) : ", score " + brief(result.score));
+}
+
+/// The last lines of a log, indented.
+inline std::string log_text(std::string_view log, std::size_t most_lines = 20) {
+  constexpr std::size_t longest = 200;
+  std::string out;
+  for (; !log.empty() && most_lines > 0; --most_lines) {
+    const std::size_t start = log.rfind('\n') + 1;
+    out.insert(0, "  | " + printable(log.substr(start, longest)) + '\n');
+    log = log.substr(0, start == 0 ? 0 : start - 1);
+  }
+  return out;
+}
+
+inline std::string headline(const report& r) {
+  switch (r.verdict) {
+    case verdict::clean: return "the candidate agrees with the reference";
+    case verdict::found:
+      return counted(r.culprits.size(), "culprit") + " among " + counted(r.graph->ops().size(), "op");
+    case verdict::drift: return "no node is wrong, but small errors add up";
+    case verdict::unexplained: break;
+  }
+  if (!r.stopped.empty()) return r.stopped;
+  if (r.whole && r.whole->kind == status::invalid && r.culprits.empty())
+    return "the candidate does not support the graph";
+  if (r.whole && r.whole->unwanted && r.culprits.empty())
+    return "the graph fails, but not in the way that was asked for";
+  if (r.healed && r.healed->passed()) return "the plan passes, but a failing region could not be narrowed to its cause";
+  return r.culprits.empty() ? "the graph fails, and no node was shown to be the cause"
+                            : "the graph still fails with these nodes on the reference";
+}
+
+inline std::string culprit_text(const report& r, std::size_t number) {
+  const std::vector<node_id>& nodes = r.culprits[number].nodes;
+  if (number >= r.summaries.size() || nodes.size() > 8) return nodes_text(*r.graph, nodes);
+  std::string out;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const std::string& attributes = r.summaries[number].attributes[i];
+    const std::string_view op = r.graph->op(nodes[i]);
+    const std::string facts = printable(op) + (op.empty() || attributes.empty() ? "" : " ") + abridged(attributes, 120);
+    out += (i == 0 ? "" : ", ") + printable(r.graph->name(nodes[i])) + (facts.empty() ? "" : " (" + facts + ')');
+  }
+  return out;
+}
+
+inline std::string inputs_text(const report& r, std::size_t number) {
+  constexpr std::size_t most = 8;
+  if (number >= r.summaries.size()) return "";
+  std::string out;
+  for (const auto& [name, type] : first_few(r.summaries[number].inputs, most))
+    out += (out.empty() ? "" : ", ") + printable(name) + (type.empty() ? "" : " " + printable(type));
+  return r.summaries[number].inputs.size() > most ? out + ", ..." : out;
+}
+
+inline std::string evidence_text(const graph_index& graph, const finding& found) {
+  if (!found.evidence.region) return "";
+  const std::size_t ran = found.evidence.region->ops.size();
+  return (ran > found.nodes.size() ? "in a region of " + counted(ran, "op")
+          : ran == 1               ? "alone"
+                                   : "together") +
+         ": " + outcome_text(graph, found.evidence);
+}
+
+inline std::string cure_text(const finding& found) {
+  std::string out;
+  for (const std::string& pass : found.cure.value_or(std::vector<std::string>()))
+    out += (out.empty() ? "" : " ") + printable(pass);
+  return out;
+}
+
+inline std::string remarks_text(const finding& found) {
+  std::string out;
+  const auto add = [&](const std::string& remark) { out += (out.empty() ? "" : "; ") + remark; };
+  if (found.failure != found.evidence.kind)
+    add("in the graph, the failure is a " + std::string(to_string(found.failure)));
+  if (found.nodes.size() > 1) add(found.minimal ? "no op or fusion group can be dropped" : "not narrowed further");
+  if (found.cure)
+    add(found.cure->empty() ? "turning off the candidate's passes does not help"
+                            : "cured by turning off: " + cure_text(found));
+  return out;
+}
+
+inline std::string proof_text(const report& r) {
+  return "the graph passes, split into " + counted(r.plan.parts.size(), "part") + " with " +
+         std::to_string(r.plan.ops_on(side::reference).size()) + " of " + counted(r.graph->ops().size(), "op") +
+         " on the reference";
+}
+
+inline std::string cost_text(const report& r) {
+  return counted(r.probes, "probe") + ", " + counted(r.ops_compiled, "op") + " compiled" +
+         (r.pass_runs > 0 ? ", and " + counted(r.pass_runs, "run") + " with passes off" : "");
+}
+
+inline std::string advice_text(const report& r) {
+  switch (r.verdict) {
+    case verdict::clean: return "";
+    case verdict::found:
+      return (r.culprits.size() == 1 && !cure_text(r.culprits[0]).empty() ? "turn off " + cure_text(r.culprits[0])
+                                                                          : "run the graph by the fallback plan") +
+             ", and save a reproducer for the backend's maintainers";
+    case verdict::drift: return "run the graph by the fallback plan, or loosen the tolerance";
+    case verdict::unexplained: break;
+  }
+  if (!r.stopped.empty()) return "search again with a larger budget; a work folder keeps the probes between searches";
+  if (!r.smallest_failing && r.healed && r.healed->passed()) return "run the graph by the fallback plan";
+  return r.smallest_failing ? "save a reproducer of the smallest failing region, and read the log of probes"
+                            : "read the log of probes";
+}
+
+}  // namespace culprit::detail

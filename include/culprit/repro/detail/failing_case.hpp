@@ -1,0 +1,40 @@
+#pragma once
+
+#include <culprit/backend/run.hpp>
+#include <culprit/repro/bundle.hpp>
+#include <vector>
+
+namespace culprit::detail {
+
+/// A failing region of a report, with all that its reproducer holds.
+template <graph G, class T>
+struct failing_case {
+  std::filesystem::path folder;
+  const finding* culprit;  // null for a failure that is unexplained
+  region<G> part;
+  std::vector<T> inputs, expected;
+  bundle_label label;
+};
+
+/// Calls `write(failing_case)` for each culprit, and for the smallest failing region if there is one.
+template <graph G, class T, value_list Inputs>
+void for_each_failing_case(const std::filesystem::path& folder, const indexed_graph<G>& whole, const Inputs& inputs,
+                           const report& r, const any_backend<G, T>& reference, const bundle_label& common,
+                           const auto& write) {
+  if (whole.index().node_count() != r.graph->node_count()) throw bad_input("the report is of another graph");
+  check_bundle_folder(folder);
+  constexpr std::size_t attempts_if_flaky = 20;
+  const auto take = [&](const std::string& name, const finding* found, const outcome& evidence) {
+    failing_case<G, T> out{folder / name, found, region<G>(whole, *evidence.region), {}, {}, common};
+    out.inputs = inputs_of(out.part, inputs, reference);
+    out.expected = reference.run(out.part, lend(out.inputs));
+    out.label.attempts = r.intermittent ? attempts_if_flaky : 1;
+    set_failure(out.label, whole.index(), evidence);
+    write(out);
+  };
+  for (std::size_t i = 0; i < r.culprits.size(); ++i)
+    take(std::to_string(i + 1), &r.culprits[i], r.culprits[i].evidence);
+  if (r.smallest_failing) take("unexplained", nullptr, *r.smallest_failing);
+}
+
+}  // namespace culprit::detail

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <culprit/isolate/detail/descriptor.hpp>
+#include <culprit/judge/detail/documents.hpp>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+
+namespace culprit::detail {
+
+/// The runs of a candidate, a line each. A search is a function of their results, so to resume it
+/// is to run it again and answer from here.
+class journal {
+ public:
+  static constexpr int version = 1;
+
+  /// Takes the folder for itself until it is destroyed, or its process dies.
+  explicit journal(std::filesystem::path folder) : folder_(std::move(folder)) {
+    make_folder(folder_);
+    lock_ = open(folder_ / "lock");
+    // Some network file systems have no locks, and that is no reason to stop.
+    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      throw bad_input("another search is using " + quote(folder_.string()) + "; expected a work folder for each");
+  }
+
+  /// Opens the journal of this identity, and says what the user should know of it.
+  std::string start(const document& identity) {
+    file_ = folder_ / ("journal-" + hash_of(identity.dump()).substr(0, 16) + ".jsonl");
+    const std::string changed = changes_since_latest(identity);
+    std::ifstream stream(file_, std::ios::binary);
+    std::size_t runs = 0;
+    bool has_header = false;
+    for (std::string line; std::getline(stream, line);) {
+      const std::optional<document> entry = whole_entry(line);
+      if (entry && entry->contains("identity")) has_header = true;
+      if (!entry || !entry->contains("key")) continue;
+      earlier_[entry->at("key")].push_back(*entry);
+      ++runs;
+    }
+    out_ = open(file_);
+    if (!has_header) append({{"version", version}, {"identity", identity}});
+    if (runs > 0) return "resuming from " + counted(runs, "run") + " in " + quote(folder_.string());
+    return changed.empty() ? ""
+                           : "starting afresh, because this differs from the last search in " +
+                                 quote(folder_.string()) + ": " + changed;
+  }
+
+  [[nodiscard]] bool is_empty() const { return earlier_.empty(); }
+
+  /// The next run of this key that is not yet replayed.
+  std::optional<document> take(const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    const auto runs = earlier_.find(key);
+    if (runs == earlier_.end() || runs->second.empty()) return std::nullopt;
+    document entry = std::move(runs->second.front());
+    runs->second.pop_front();
+    return entry;
+  }
+
+  void append(document entry) {
+    // The first newline ends a line that a full disk or a kill may have torn.
+    const std::string line = '\n' + sealed(std::move(entry), -1);
+    const std::lock_guard lock(mutex_);
+    for (std::string_view rest = line; !rest.empty();) {
+      const ssize_t written = ::write(out_.get(), rest.data(), rest.size());
+      if (written < 0 && errno != EINTR)
+        throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
+      rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
+    }
+  }
+
+ private:
+  static descriptor open(const std::filesystem::path& file) {
+    descriptor opened(::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+    if (!opened) throw harness_error("cannot write " + quote(file.string()) + ": " + last_system_error());
+    return opened;
+  }
+
+  /// Nothing for a line that is torn: its run is simply made again.
+  [[nodiscard]] std::optional<document> whole_entry(std::string_view line) const {
+    std::optional<document> entry;
+    try {
+      entry = parse_document(line);
+    } catch (const bad_input&) {
+      return std::nullopt;
+    }
+    if (entry->value("version", document(version)) > version)
+      throw bad_input(quote(folder_.string()) + " holds a journal from a newer culprit; expected version " +
+                      std::to_string(version));
+    try {
+      return unsealed(*entry);
+    } catch (const bad_input&) {
+      return std::nullopt;
+    }
+  }
+
+  [[nodiscard]] std::string changes_since_latest(const document& identity) const {
+    namespace fs = std::filesystem;
+    fs::path latest;
+    for (const fs::directory_entry& file : fs::directory_iterator(folder_)) {
+      if (file.path().extension() == ".jsonl" &&
+          (latest.empty() || file.last_write_time() > fs::last_write_time(latest)))
+        latest = file;
+    }
+    std::ifstream stream(latest, std::ios::binary);
+    std::string line;
+    std::getline(stream >> std::ws, line);
+    const std::optional<document> header = whole_entry(line);
+    if (!header || !header->contains("identity")) return "";
+    std::string out;
+    for (const auto& item : identity.items()) {
+      if (header->at("identity").value(item.key(), document()) != item.value())
+        out.append(out.empty() ? "" : ", ").append(item.key());
+    }
+    return out;
+  }
+
+  std::filesystem::path folder_, file_;
+  descriptor lock_, out_;
+  std::mutex mutex_;
+  std::map<std::string, std::deque<document>> earlier_;
+};
+
+}  // namespace culprit::detail

@@ -1,9 +1,0 @@
-#pragma once
-
-#include <culprit/search/adaptive.hpp>
-#include <culprit/search/adaptive/investigation.hpp>
-
-void culprit::search::adaptive::operator()(prober& p, findings& out) const {
-  if (flaky_passes == 0) throw bad_input("flaky_passes is 0; expected at least 1");
-  detail::investigation(p, out, detail::checked_tolerance(rounding, "rounding"), flaky_passes).run();
-}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <culprit/search/adaptive.hpp>
+#include <culprit/search/detail/adaptive_driver.hpp>
+
+void culprit::search::adaptive::operator()(prober& p, findings& out) const {
+  if (flaky_passes == 0) throw bad_input("flaky_passes is 0; expected at least 1");
+  detail::adaptive_driver(p, out, detail::checked_tolerance(rounding, "rounding"), flaky_passes).run();
+}

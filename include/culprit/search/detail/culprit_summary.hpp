@@ -1,0 +1,90 @@
+#pragma once
+
+#include <culprit/probe/detail/oracle.hpp>
+#include <culprit/search/report.hpp>
+#include <culprit/tensor/detail/number.hpp>
+
+// What a report keeps of a culprit's values, since it does not keep the values.
+namespace culprit::detail {
+
+inline double distance_between(const number& e, const number& a) {
+  const auto gap = [](double x, double y) {
+    return x == y || (std::isnan(x) && std::isnan(y)) ? 0 : std::isnan(x - y) ? infinity : std::fabs(x - y);
+  };
+  return std::max(gap(e.real, a.real) + gap(e.low, a.low), gap(e.imag, a.imag));
+}
+
+inline error_map map_errors(const tensor_view& expected, const tensor_view& actual) {
+  const dims& shape = expected.shape;
+  if (shape != actual.shape || element_count(shape) == 0 || expected.location != device::cpu ||
+      actual.location != device::cpu)
+    return {};
+  error_map out;
+  out.columns = shape.empty() ? 1 : shape[shape.size() - 1];
+  out.rows = element_count(shape) / out.columns;
+  const std::int64_t height = std::min<std::int64_t>(out.rows, 48), width = std::min<std::int64_t>(out.columns, 64);
+  out.height = static_cast<std::size_t>(height);
+  out.width = static_cast<std::size_t>(width);
+  out.blocks.resize(out.height * out.width);
+  const dims e_strides = strides_of(expected), a_strides = strides_of(actual);
+  const std::int64_t e_step = shape.empty() ? 0 : e_strides[shape.size() - 1],
+                     a_step = shape.empty() ? 0 : a_strides[shape.size() - 1];
+  for (std::int64_t row = 0; row < out.rows; ++row) {
+    const std::int64_t e = offset_of(row * out.columns, shape, e_strides),
+                       a = offset_of(row * out.columns, shape, a_strides);
+    for (std::int64_t column = 0; column < out.columns; ++column) {
+      double& block =
+          out.blocks[static_cast<std::size_t>(row * height / out.rows * width + column * width / out.columns)];
+      block = std::max(block, distance_between(load_number(element_at(expected, e + column * e_step), expected.type),
+                                               load_number(element_at(actual, a + column * a_step), actual.type)));
+    }
+  }
+  return out;
+}
+
+/// Of the first wrong value, if that is one tensor.
+inline error_map map_errors(const oracle& lab, const outcome& evidence) {
+  const record* known = evidence.wrong.empty() ? nullptr : lab.recall(*evidence.region);
+  if (known == nullptr || known->seen.values.empty()) return {};
+  const std::vector<value_id>& outputs = evidence.region->outputs;
+  const auto at =
+      static_cast<std::size_t>(std::find(outputs.begin(), outputs.end(), evidence.wrong.front()) - outputs.begin());
+  const binding& bound = lab.bound();
+  error_map out;
+  std::size_t pairs = 0;
+  bound.for_each_view(bound.open(lab.reference()[outputs[at]]), [&](const tensor_view& expected) {
+    bound.for_each_view(bound.open(known->seen.values[at]), [&](const tensor_view& actual) {
+      out = ++pairs == 1 ? map_errors(expected, actual) : error_map();
+    });
+  });
+  return out;
+}
+
+inline culprit_summary summarize(const oracle& lab, const finding& found) {
+  const binding& bound = lab.bound();
+  const graph_index& graph = lab.graph();
+  culprit_summary out{.attributes = {}, .inputs = {}, .errors = map_errors(lab, found.evidence)};
+  std::vector<node_id> sorted = found.nodes;
+  sort_unique(sorted);
+  const node_set members(sorted);
+  std::unordered_set<value_id> listed;
+  for (const node_id n : found.nodes) {
+    out.attributes.push_back(bound.attributes ? bound.attributes(n) : "");
+    for (const value_id v : graph.inputs(n)) {
+      constexpr std::size_t most = 32;
+      if (out.inputs.size() == most || members.contains(graph.producer(v)) || !listed.insert(v).second) continue;
+      std::string type;
+      if (graph.kind(graph.producer(v)) == node_kind::constant) {
+        if (bound.constant_type) type = bound.constant_type(graph.producer(v));
+      } else {
+        bound.for_each_view(bound.open(lab.reference()[v]), [&](const tensor_view& view) {
+          type += type.size() > 80 ? "" : (type.empty() ? "" : " ") + to_string(view);
+        });
+      }
+      out.inputs.emplace_back(graph.name(v), std::move(type));
+    }
+  }
+  return out;
+}
+
+}  // namespace culprit::detail

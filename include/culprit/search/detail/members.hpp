@@ -1,0 +1,91 @@
+#pragma once
+
+#include <culprit/search/detail/symptom.hpp>
+#include <optional>
+#include <vector>
+
+// Which member of a fusion group made its error. Where that cannot be shown, none is named.
+namespace culprit::detail {
+
+class member_check {
+ public:
+  /// `seen` is a probe of the group that exposed every member's results.
+  member_check(const symptom& w, const replayer& tracing, const observation& seen)
+      : witness_(w),
+        tracing_(tracing),
+        lab_(w.lab()),
+        graph_(lab_.graph()),
+        group_(seen.result.region->ops),
+        held_(replayer::differing(seen)) {}
+
+  [[nodiscard]] bool is_wrong(node_id n) const {
+    const region_ids alone = cut(graph_, {n}, observable(graph_, {&n, 1}));
+    const auto is_final = [&](value_id v) { return graph_.is_returned(v) && last_write(v, group_.back()) > n; };
+    if (ranges::any_of(alone.outputs, is_final)) return false;
+    const std::optional<value_map> written = memory_before(alone);
+    if (!written) return false;
+
+    const reference_run& reference = lab_.reference();
+    const std::vector<any_value> recorded = reference.gather(alone.outputs);
+    const auto again = reference.rerun(alone, reference.gather(alone.inputs, *written));
+    if (!again || !tracing_.judge(alone.outputs, recorded, *again).passed) return false;
+    value_map given = *written;
+    for (const value_id v : alone.inputs) {
+      if (held_.contains(v)) given.emplace(v, held_.at(v));
+    }
+    const auto expected =
+        given.size() == written->size() ? again : reference.rerun(alone, reference.gather(alone.inputs, given));
+    if (!expected) return false;
+    const judgement added = tracing_.judge(alone.outputs, *expected, reference.gather(alone.outputs, held_));
+    if (added.passed || !witness_.noise().is_exceeded_by_one(added)) return false;
+    // A writer may give the right result and yet not write it, which its reader is not to blame for.
+    return written->empty() || lab_.observe(alone, *written).result.kind == status::mismatch;
+  }
+
+ private:
+  /// The last member up to `until` that writes to the value after it was made.
+  [[nodiscard]] std::optional<node_id> last_write(value_id v, node_id until) const {
+    std::optional<node_id> out;
+    for (const node_id n : group_) {
+      const auto reaches = [&](value_id target) { return graph_.storage(target) == graph_.storage(v); };
+      if (n > graph_.producer(v) && n <= until && ranges::any_of(graph_.overwrites(n), reaches)) out = n;
+    }
+    return out;
+  }
+
+  [[nodiscard]] std::string layout(value_id v) const {
+    std::string out;
+    lab_.bound().for_each_view(lab_.bound().open(lab_.reference()[v]),
+                               [&](const tensor_view& view) { out += to_string(view) + to_string(strides_of(view)); });
+    return out;
+  }
+
+  /// What an op finds in those of its inputs that were overwritten. The writer's result shows that, if it
+  /// is right and has the same layout.
+  [[nodiscard]] std::optional<value_map> memory_before(const region_ids& alone) const {
+    const node_id n = alone.ops.front();
+    value_map out;
+    for (const value_id v : graph_.inputs(n)) {
+      const std::optional<node_id> writer = last_write(v, static_cast<node_id>(to_index(n) - 1));
+      if (!writer && graph_.is_returned(v) && last_write(v, group_.back())) return std::nullopt;
+      if (!writer) continue;
+      if (graph_.kind(graph_.producer(v)) == node_kind::constant || graph_.outputs(*writer).size() != 1)
+        return std::nullopt;
+      const value_id result = graph_.outputs(*writer).front();
+      if (held_.contains(result) || (graph_.is_returned(result) && last_write(result, group_.back())) ||
+          layout(result) != layout(v))
+        return std::nullopt;
+      out[v] = lab_.reference()[result];
+    }
+    return out;
+  }
+
+  const symptom& witness_;
+  const replayer& tracing_;
+  oracle& lab_;
+  const graph_index& graph_;
+  const std::vector<node_id>& group_;
+  value_map held_;
+};
+
+}  // namespace culprit::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <culprit/probe/detail/oracle.hpp>
+#include <culprit/search/policy.hpp>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace culprit::detail {
+
+/// Finds which of the candidate's passes to turn off. Its runs are not the search's probes.
+class pass_search {
+ public:
+  pass_search(oracle& lab, std::size_t passes_needed, std::size_t& runs)
+      : lab_(lab),
+        all_(lab.bound().passes ? lab.bound().passes() : names()),
+        passes_needed_(passes_needed),
+        runs_(runs) {}
+
+  void find_cure(finding& culprit) {
+    if (all_.empty() || !culprit.evidence.region) return;
+    region_ = culprit.evidence.region;
+    tried_.clear();
+    culprit.cure = smallest();
+  }
+
+ private:
+  using names = std::vector<std::string>;
+
+  names smallest() {
+    // Independent culprits often share a pass.
+    if (last_.size() == 1 && cures(last_)) return last_;
+    if (!cures(all_)) return {};
+    names needed;
+    for (std::size_t limit = all_.size(); limit > 0 && (needed.empty() || !cures(needed)); --limit) {
+      limit = first_where(1, limit, [&](std::size_t length) {
+        names off(all_.begin(), all_.begin() + static_cast<std::ptrdiff_t>(length));
+        append(off, needed);
+        return cures(off);
+      });
+      needed.insert(needed.begin(), all_[limit - 1]);
+    }
+    // Bisection finds a set from which none can be dropped; a single later pass may do as well.
+    for (std::size_t i = 0; needed.size() > 1 && i < all_.size(); ++i) {
+      if (cures({all_[i]})) needed = {all_[i]};
+    }
+    return last_ = needed;
+  }
+
+  bool cures(const names& off) {
+    const auto [known, is_new] = tried_.try_emplace(off, true);
+    for (std::size_t run = 0; is_new && known->second && run < passes_needed_; ++run) {
+      observation seen = lab_.candidate().run_uncounted(lab_.bound().candidate_without(off), region_);
+      ++runs_;
+      if (seen.ran()) lab_.assess(seen);
+      known->second = seen.result.passed();
+    }
+    return known->second;
+  }
+
+  oracle& lab_;
+  names all_, last_;
+  std::size_t passes_needed_;
+  std::size_t& runs_;
+  std::shared_ptr<const region_ids> region_;
+  std::map<names, bool> tried_;
+};
+
+}  // namespace culprit::detail
