@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 
-#include <atomic>
 #include <culprit/adapt/onnx/command.hpp>
 #include <culprit/adapt/onnx/opencv.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
@@ -129,35 +128,12 @@ std::string version_of(const std::string& name) {
   return "a program with the hash " + std::to_string(std::hash<std::string>()(contents.str()));
 }
 
-void check_not_broken(const backend& candidate, const std::string& advice) try {
+void check_not_broken(const backend& candidate) try {
   culprit::run(one_relu(), std::vector<value>{culprit::buffer(culprit::dtype::float32, {1, 1, 2, 2})}, candidate);
 } catch (const culprit::backend_error& failure) {
-  throw culprit::harness_error(std::string("the command fails on every model, even a single Relu: ") + failure.what() +
-                               advice);
+  throw culprit::harness_error(std::string("the command fails on every model, even a single Relu: ") + failure.what());
 } catch (const culprit::unsupported&) {
   return;
-}
-
-backend refusing_if_broken(backend candidate, const std::string& advice) {
-  struct watched {
-    backend inner;
-    std::string advice;
-    bool preserves_inputs = true;
-    std::shared_ptr<std::atomic<int>> failures = std::make_shared<std::atomic<int>>();  // negative once it has worked
-
-    std::vector<value> operator()(const culprit::region<model>& r, culprit::arguments<value> inputs) const {
-      constexpr int suspicious = 10;
-      try {
-        std::vector<value> results = inner.run(r, inputs);
-        *failures = std::numeric_limits<int>::min();
-        return results;
-      } catch (const culprit::backend_error&) {
-        if (++*failures == suspicious) check_not_broken(inner, advice);
-        throw;
-      }
-    }
-  };
-  return watched{std::move(candidate), advice};
 }
 
 }  // namespace tool

@@ -33,9 +33,6 @@ class launcher {
 std::string version_of(const std::string& name);
 
 /// Throws harness_error if the backend fails on a model of one Relu.
-void check_not_broken(const backend& candidate, const std::string& advice = {});
-
-/// The same backend, which ends the search if it turns out to fail on every model.
-backend refusing_if_broken(backend candidate, const std::string& advice);
+void check_not_broken(const backend& candidate);
 
 }  // namespace tool

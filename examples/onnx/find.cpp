@@ -122,6 +122,17 @@ void watch_steps(culprit::options<model, value>& options, const subject& hunted,
   };
 }
 
+/// A healed graph with every op on the reference passes without the candidate.
+bool has_only_errors(const culprit::report& report) {
+  if (report.healed && report.plan.ops_on(culprit::side::candidate).empty() &&
+      report.whole->kind == culprit::status::error)
+    return true;
+  return report.stopped.empty() && report.whole && report.whole->kind == culprit::status::error &&
+         std::ranges::none_of(report.steps, [](const culprit::step& step) {
+           return step.result.kind == culprit::status::mismatch || step.result.passed();
+         });
+}
+
 culprit::report search(culprit::hunt& hunt, const find_request& request, precision lowest) {
   namespace search = culprit::search;
   if (request.search == "sequential") return hunt.find(search::sequential{});
@@ -141,12 +152,8 @@ int find(const launcher& runtimes, const find_request& request) {
   check_request(request);
   const bool has_room = request.memory_limit == 0 && request.worker.memory_cap == 0;
   const backend reference = runtimes.start(request.reference, {request.worker.timeout, 0, has_room}, request.scratch());
-  backend candidate = runtimes.start(request.candidate, {request.worker.timeout, request.worker.memory_cap, has_room},
-                                     request.scratch());
-  if (is_command(request.candidate))
-    candidate = refusing_if_broken(
-        candidate,
-        request.work_dir.empty() ? "" : " (the journal holds these failures, so go on in a new work folder)");
+  const backend candidate = runtimes.start(
+      request.candidate, {request.worker.timeout, request.worker.memory_cap, has_room}, request.scratch());
   const culprit::failure_filter same_failure = filter_for(request);
   const model m = model::load(request.model);
   const culprit::indexed_graph indexed(m);
@@ -180,6 +187,7 @@ int find(const launcher& runtimes, const find_request& request) {
     fs::remove_all(request.work_dir / "smallest");
   const culprit::report report = search(hunt, request, lowest);
   display.clear();
+  if (is_command(request.candidate) && has_only_errors(report)) check_not_broken(candidate);
   culprit::print(report);
   save_reports(request, report);
   if (is_interrupted()) return exit_unexplained;

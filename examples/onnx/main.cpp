@@ -148,6 +148,9 @@ void add_run(CLI::App& command, tool::run_request& request) {
       ->type_name("BACKEND");
   command.add_option("--reference", request.reference, "Compute the expected outputs afresh")->type_name("BACKEND");
   command.add_option("--timeout", request.timeout, "By default, the search's")->type_name("SECONDS");
+  command
+      .add_option("--work-dir", request.work_dir, "Keep the run's files here, such as on a cluster's shared storage")
+      ->type_name("DIR");
 }
 
 int run(int argc, char** argv) {

@@ -72,10 +72,11 @@ int run(const launcher& runtimes, const run_request& request) {
   worker_request limits = limits_of(saved.label);
   limits.timeout = request.timeout.value_or(limits.timeout);
   if (request.reference)
-    saved.expected = culprit::run(saved.graph, saved.inputs, runtimes.start(*request.reference, limits));
+    saved.expected = culprit::run(saved.graph, saved.inputs,
+                                  runtimes.start(*request.reference, limits, scratch_in(request.work_dir)));
 
   const std::string name = request.candidate.value_or(saved.label.candidate);
-  const backend candidate = runtimes.start(name, limits);
+  const backend candidate = runtimes.start(name, limits, scratch_in(request.work_dir));
   const culprit::outcome result = try_case(saved, candidate);
   if (is_command(name) && result.kind == culprit::status::error && result.kind != saved.label.failure)
     check_not_broken(candidate);

@@ -24,6 +24,11 @@ struct worker_request {
   bool keeps_freed_memory = false;
 };
 
+/// Where the workers keep their files: on shared storage, if the work folder is.
+inline std::filesystem::path scratch_in(const std::filesystem::path& work_dir) {
+  return work_dir.empty() ? work_dir : work_dir / "scratch";
+}
+
 /// The command line of `culprit-onnx find`.
 struct find_request {
   std::filesystem::path model;
@@ -53,8 +58,7 @@ struct find_request {
   std::optional<std::filesystem::path> json, html, dot, fixed, repro;
   bool verbose = false, quiet = false;
 
-  /// Where the workers keep their files: on shared storage, if the work folder is.
-  [[nodiscard]] std::filesystem::path scratch() const { return work_dir.empty() ? work_dir : work_dir / "scratch"; }
+  [[nodiscard]] std::filesystem::path scratch() const { return scratch_in(work_dir); }
 };
 
 /// The command line of `culprit-onnx run`.
@@ -62,6 +66,7 @@ struct run_request {
   std::filesystem::path folder;
   std::optional<std::string> candidate, reference;
   std::optional<double> timeout;
+  std::filesystem::path work_dir;
 };
 
 class launcher;

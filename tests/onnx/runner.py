@@ -23,6 +23,10 @@ if "segfault" in faults:
     os.kill(os.getpid(), signal.SIGSEGV)
 if "error" in faults:
     sys.exit("cannot lower this")
+if "stopped" in faults and log.with_name("stop").exists():
+    os.kill(os.getpid(), signal.SIGTERM)
+if "launched" in faults:
+    sys.exit("workspace too small\nsrun: error: gpu07: task 0: Exited with exit code 1")
 if "silent" in faults:
     sys.exit(0)
 if "hang" in faults:
@@ -33,7 +37,7 @@ if "hoard" in faults:
     time.sleep(600)
 
 for node in model.graph.node:
-    if node.doc_string == "wrong":
+    if node.doc_string in ("wrong", "stopped"):
         node.op_type = "Cos"
 feeds = {given.name: np.load(inputs / f"{i}.npy") for i, given in enumerate(model.graph.input)}
 for i, result in enumerate(ReferenceEvaluator(model).run(None, feeds)):

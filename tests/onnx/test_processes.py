@@ -53,6 +53,7 @@ def assert_no_process_stays(folder):
     [
         ("segfault", "crash", "SIGSEGV", []),
         ("error", "error", "status 1: cannot lower this", []),
+        ("launched", "error", "status 1: workspace too small", []),
         ("silent", "error", "0.npy cannot be read", []),
         ("hang", "timeout", "no answer within 4 s", ["--timeout", 4]),
         ("hoard", "crash", "more than 600 MiB", ["--worker-memory", "600M"]),
@@ -75,6 +76,14 @@ def test_not_supported_is_no_blame_and_a_broken_command_is_bad_input(tmp_path):
     assert (run.status, run.culprits) == (1, [["n3"]])
     find(tmp_path, chain(2, {}), "cmd:/no/such/program").assert_refused("/no/such/program")
     find(tmp_path, chain(30, {}), "cmd:false").assert_refused("every model")
+
+
+def test_a_command_that_is_told_to_stop_blames_nothing_and_the_hunt_goes_on_after_it(tmp_path):
+    source, flags = chain(4, {2: "stopped"}), ["--work-dir", tmp_path / "work"]
+    (tmp_path / "stop").touch()
+    find(tmp_path, source, faulty(tmp_path), *flags).assert_refused("told to stop")
+    (tmp_path / "stop").unlink()
+    assert find(tmp_path, source, faulty(tmp_path), *flags).culprits == [["n2"]]
 
 
 def test_a_filter_chooses_the_failure_and_jobs_change_no_answer(tmp_path):

@@ -19,7 +19,7 @@ toy::backend wrong_at(int n) { return {{{{n}}}}; }
 
 }  // namespace
 
-TEST_CASE("the reference runs once, and no region is probed twice") {
+TEST_CASE("the reference runs once with its values exposed and once without, and no region is probed twice") {
   const toy::graph g = toy::chain(16);
   const auto inputs = g.inputs();
   toy::backend reference, evaluate = wrong_at(5);
@@ -32,7 +32,7 @@ TEST_CASE("the reference runs once, and no region is probed twice") {
   hunt.search(search::binary{});
   hunt.search(search::sequential{});
   hunt.search(search::block{});
-  CHECK(reference.runs == 1);
+  CHECK(reference.runs == 2);
   CHECK(std::set(regions.begin(), regions.end()).size() == regions.size());
   CHECK(hunt.probes() == regions.size());
   CHECK(to_string(hunt.steps().front(), hunt.graph()) ==

@@ -155,11 +155,56 @@ TEST_CASE("a work folder serves one search at a time, and refuses a newer journa
   CHECK_THROWS_WITH(hunt.run(), doctest::Contains("newer"));
 }
 
-TEST_CASE("the stored version 1 of a journal is replayed") {
+TEST_CASE("the stored version 1 of a journal opens, and none of its runs is made again") {
   resumable hunt;
   fs::copy(CULPRIT_FIXTURES "/work-v1", hunt.folder.path, fs::copy_options::recursive);
-  hunt.run(3);
-  CHECK(hunt.candidate.runs == 0);
+  const auto keys = [&] {
+    std::vector<std::string> out;
+    std::ifstream lines(hunt.journal());
+    for (std::string line; std::getline(lines, line);) {
+      if (const std::size_t at = line.find("\"key\":"); at != std::string::npos) out.push_back(line.substr(at, 40));
+    }
+    return out;
+  };
+  const std::vector<std::string> stored = keys();
+  REQUIRE_FALSE(stored.empty());
+  std::map<std::string, std::size_t> runs_without;
+  {
+    resumable fresh;
+    fresh.run();
+    std::swap(fresh.folder.path, hunt.folder.path);
+    for (const std::string& key : keys()) ++runs_without[key];
+    std::swap(fresh.folder.path, hunt.folder.path);
+  }
+  CHECK(hunt.run().names() == name_lists{{"n5"}, {"n17"}, {"n29", "n30"}});
+  CHECK(hunt.note.starts_with("resuming from " + std::to_string(stored.size()) + " run"));
+  // A proof repeats some runs, so what counts is that the stored ones stand in for as many.
+  for (const std::string& key : stored) {
+    const auto before = static_cast<std::size_t>(std::ranges::count(stored, key));
+    CHECK(static_cast<std::size_t>(std::ranges::count(keys(), key)) == std::max(before, runs_without[key]));
+  }
+}
+
+TEST_CASE("the failures of a lost device stay out of the journal, so the same search works once it is back") {
+  const toy::graph g = toy::chain(40);
+  for (const std::size_t good_runs : {0U, 1U, 2U, 4U}) {
+    const test::scratch folder;
+    std::size_t left = good_runs;
+    const auto candidate = [&](const toy::region& r, culprit::arguments<toy::value> in) {
+      if (left == 0) throw std::runtime_error("fell off the bus");
+      --left;
+      return toy::backend{{{{5}}}}(r, in);
+    };
+    const auto run = [&] {
+      return culprit::find(g, g.inputs(), toy::backend{}, candidate, {},
+                           {.storage = culprit::work_folder{folder.path}});
+    };
+    CHECK(run().obstacle.ends_with("fell off the bus"));
+    left = 100;
+    const culprit::report resumed = run();
+    CHECK(resumed.names() == name_lists{{"n5"}});
+    CHECK((resumed.probes == 5 && left == 100 - 5 + good_runs));
+  }
 }
 
 TEST_CASE("jobs change no culprit") {

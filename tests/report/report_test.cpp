@@ -34,6 +34,7 @@ TEST_CASE("the text report gives the verdict, the evidence, the proof and the co
         "culprit 1: n2\n"
         "  reads: n1 int64[]\n"
         "  alone: mismatch in n2: 1 of 1 element off, worst at []: expected 6, got 7\n"
+        "  runs: alone: 1 failed; in a trace: 1 failed; control: 2 passed\n"
         "proof: the graph passes, split into 3 parts with 1 of 4 ops on the reference\n"
         "cost: 5 probes, 12 ops compiled\n"
         "next: run the graph by the fallback plan, and save a reproducer for the backend's maintainers\n");

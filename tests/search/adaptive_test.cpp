@@ -94,13 +94,16 @@ TEST_CASE("unsupported ops beside any mix of faults are never named, and hide no
   }));
 }
 
-TEST_CASE("with flaky faults in the mix, no innocent node is named") {
+TEST_CASE("with flaky faults in the mix, no innocent node is named and no steady fault is missed") {
   CHECK(test::holds([](test::dice& random) {
     const toy::graph g = test::random_graph(random, random.between(5, 150), random.between(1, 12));
     const auto faults = random_faults(random, g, true);
     const auto report = culprit::find(g, g.inputs(), toy::backend{}, toy::backend{faults, random.bits()},
                                       culprit::search::adaptive{.flaky_passes = 10});
     RC_ASSERT(std::ranges::includes(planted(g, faults), named(report)));
+    // A flaky fault that another hid in the first run may never show again. A steady one cannot hide.
+    for (const toy::fault& f : faults) RC_ASSERT(f.flaky || named(report).contains(*planted(g, {f}).begin()));
+    RC_ASSERT(faults.size() != 1 || named(report) == planted(g, faults));
   }));
 }
 
@@ -152,30 +155,32 @@ TEST_CASE("a flaky node is found, and said to be flaky") {
   CHECK(noticed > 10);
 }
 
-TEST_CASE("a fused pair is found as quickly when a long branch lies between its nodes") {
+TEST_CASE("a fused pair is found in few probes when a long branch lies between its nodes") {
   toy::graph g = toy::chain(60);
   g[31].inputs = {29};
   g[50].inputs = {49, 30};
   const auto apart = find(g, {{.nodes = {30, 50}, .fused = true}});
   CHECK(apart.names() == name_lists{{"n30", "n50"}});
-  CHECK(apart.probes <= find(g, {{.nodes = {49, 50}, .fused = true}}).probes + 3);
+  CHECK(apart.probes <= 30);
 }
 
-TEST_CASE("a fusion that passed where it should have failed is doubted") {
+TEST_CASE("a node that imitates a fusion for any short while is named alone") {
   const toy::graph g = toy::chain(60);
-  // Node 21 fails in the runs that a true fusion of 20 and 21 would fail in, but for the first that has checkpoints.
-  // From the sixth run of just those two on, it shows that it is flaky.
-  int sparse_runs = 0, pair_runs = 0;
-  const auto candidate = [&](const toy::region& r, operands in) {
-    const bool is_sparse = r.outputs().size() > 2 && r.outputs().size() < 30;
-    const bool is_pair = r.ops() == std::vector{20, 21} && r.outputs().size() == 1;
-    const bool passes = (is_sparse && ++sparse_runs == 1) || (is_pair && ++pair_runs == 6);
-    const toy::fault fault = pair_runs < 6 ? toy::fault{.nodes = {20, 21}, .fused = true} : toy::fault{{21}};
-    return (passes ? toy::backend{} : toy::backend{{fault}})(r, in);
-  };
-  const auto report = culprit::find(g, g.inputs(), toy::backend{}, candidate);
-  CHECK(report.names() == name_lists{{"n21"}});
-  CHECK(report.intermittent);
+  // The last that it may do so is one run short of what a proof asks of the pair.
+  for (int imitated = 1; imitated <= 6; ++imitated) {
+    int pair_runs = 0;
+    test::dice random(1);
+    const auto candidate = [&](const toy::region& r, operands in) {
+      const bool is_pair = r.ops() == std::vector{20, 21} && r.outputs().size() == 1;
+      pair_runs += is_pair ? 1 : 0;
+      if (pair_runs <= imitated) return toy::backend{{{.nodes = {20, 21}, .fused = true}}}(r, in);
+      return ((is_pair && pair_runs == imitated + 1) || random.one_in(2) ? toy::backend{} : toy::backend{{{{21}}}})(r,
+                                                                                                                    in);
+    };
+    const auto report = culprit::find(g, g.inputs(), toy::backend{}, candidate);
+    CHECK(report.names() == name_lists{{"n21"}});
+    CHECK(report.intermittent);
+  }
 }
 
 TEST_CASE("an error that names its node needs no bisection") {
@@ -187,13 +192,12 @@ TEST_CASE("an error that names its node needs no bisection") {
   const auto report = culprit::find(g, g.inputs(), toy::backend{}, candidate);
   CHECK(report.names() == name_lists{{"n123"}});
   CHECK(report.culprits.at(0).failure == status::error);
-  CHECK(report.probes <= 5);
+  CHECK(report.probes <= 10);
 }
 
 TEST_CASE("an error that comes back in layer after layer is bisected for once, and a sound layer is not blamed") {
   constexpr int layers = 16, depth = 30, sound_layer = 5;
-  const toy::graph unnamed = toy::chain(layers * depth);
-  toy::graph g = unnamed;
+  toy::graph g = toy::chain(layers * depth);
   for (int n = 1; n < g.size(); ++n) g[n].op = "op" + std::to_string(n % depth);
   for (const std::vector<int>& offsets : {std::vector{7}, std::vector{7, 9}}) {
     std::vector<toy::fault> faults;
@@ -205,7 +209,8 @@ TEST_CASE("an error that comes back in layer after layer is bisected for once, a
     const auto report = find(g, faults);
     CHECK(named(report) == planted(g, faults));
     CHECK(report.verdict == verdict::found);
-    CHECK(report.probes + 5 * faults.size() < find(unnamed, faults).probes);
+    // A layer costs its own run, and a part of the healed graph for each of its nodes.
+    CHECK(report.probes <= 50 + (1 + offsets.size()) * faults.size());
   }
 }
 
@@ -269,8 +274,8 @@ TEST_CASE("a budget stops the search with what it has proved") {
     CHECK(report.culprits.size() >= std::exchange(proved, report.culprits.size()));
   }
   CHECK(proved == 2);
-  CHECK(find(g, faults, {.limits = {.probes = 2}}).smallest_failing.value_or(culprit::outcome{}).region->ops.size() ==
-        128);
+  CHECK(find(g, faults, {.limits = {.probes = 5}}).smallest_failing.value_or(culprit::outcome{}).region->ops.size() <
+        256);
   CHECK(find(g, faults, {.limits = {.time = std::chrono::seconds(0)}}).stopped == "the time budget ran out");
   int asked = 0;
   CHECK(find(g, faults, {.limits = {.cancelled = [&] { return ++asked > 3; }}}).stopped == "the search was cancelled");

@@ -20,7 +20,8 @@ culprit::report find_with(const toy::graph& g, std::vector<toy::fault> faults, c
 
 TEST_CASE("the policies find what trying every op finds") {
   CHECK(test::holds([](test::dice& random) {
-    const toy::graph g = test::random_graph(random, random.between(1, 25), 6);
+    // With an op to spare, since a proof needs one that passes.
+    const toy::graph g = test::random_graph(random, random.between(4, 25), 6);
     std::set<int> guilty;
     for (int count = random.between(1, 3); count > 0; --count) guilty.insert(random.between(2, g.size() - 1));
     std::vector<toy::fault> faults;
@@ -58,16 +59,32 @@ TEST_CASE("a policy that finds nothing leaves the failure unexplained, with a pl
   CHECK(find_with(toy::chain(9), {{{3}}}, search::sequential{}, {.start = "n4"}).verdict == verdict::unexplained);
 }
 
-TEST_CASE("policies that blame regions") {
+TEST_CASE("policies suspect whole regions, and find narrows those to what it can prove") {
   const toy::graph g = toy::chain(6);
-  const auto unresolved = find_with(g, {{{3, 4}}}, search::binary{});
-  CHECK(unresolved.culprits.at(0).nodes.size() == 6);
-  CHECK_FALSE(unresolved.culprits.at(0).minimal);
-  CHECK(find_with(g, {{{2, 4}}}, search::block{}).names() == name_lists{{"n2", "n3", "n4"}});
-  CHECK(find_with(g, {{{2}}}, search::block{true}).names() == name_lists{{"n1", "n2"}});
-  CHECK(find_with(g, {{{5}}}, search::block{false}).names() == name_lists{{"n5", "n6"}});
-  CHECK(find_with(g, {{{1}}, {{6}}}, search::skip{{"n2", "n4"}}).names() == name_lists{{"n1"}, {"n5", "n6"}});
-  CHECK(find_with(g, {{{3}}}, search::defined{}, {.start = "n2", .end = "n3"}).names() == name_lists{{"n2", "n3"}});
+  const auto check = [&](const std::vector<toy::fault>& faults, const auto& policy, const name_lists& suspected,
+                         const culprit::options<toy::graph, toy::value>& options = {}) {
+    const auto inputs = g.inputs();
+    culprit::hunt hunt(g, inputs, toy::backend{}, toy::backend{faults}, options);
+    name_lists named, planted;
+    for (const culprit::finding& found : hunt.search(policy).culprits) {
+      named.emplace_back();
+      for (const culprit::node_id n : found.nodes) named.back().push_back(hunt.graph().name(n));
+    }
+    for (const toy::fault& f : faults) {
+      planted.emplace_back();
+      for (const int n : f.nodes) planted.back().push_back(g[n].name);
+    }
+    CHECK(named == suspected);
+    const culprit::report report = hunt.find(policy);
+    CHECK(report.names() == planted);
+    CHECK(report.verdict == verdict::found);
+  };
+  check({{{3, 4}}}, search::binary{}, {{"n1", "n2", "n3", "n4", "n5", "n6"}});
+  check({{{2, 4}}}, search::block{}, {{"n2", "n3", "n4"}});
+  check({{{2}}}, search::block{true}, {{"n1", "n2"}});
+  check({{{5}}}, search::block{false}, {{"n5", "n6"}});
+  check({{{1}}, {{6}}}, search::skip{{"n2", "n4"}}, {{"n1"}, {"n5", "n6"}});
+  check({{{2}}, {{4}}}, search::defined{}, {{"n2", "n3", "n4"}}, {.start = "n2", .end = "n4"});
   CHECK_THROWS_AS(find_with(g, {{{3}}}, search::skip{}), culprit::bad_input);
   CHECK_THROWS_AS(find_with(g, {{{3}}}, search::accumulate{}, {.find_all = true}), culprit::bad_input);
 }

@@ -57,16 +57,18 @@ inline void tag_parts(fallback_plan& plan) {
     plan.parts[i].tag = std::string(to_string(plan.parts[i].backend)) + '_' + std::to_string(i);
 }
 
-/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow.
-inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit> healed) {
+/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow. Each unit runs as
+/// early as it can or, if `is_late`, as late, which leaves fewer values to cross between the parts.
+inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit> healed, bool is_late = false) {
   std::vector<bool> on_reference(units.size());
   for (const unit u : healed) on_reference[u] = true;
-  // Even stages run on the reference and odd ones on the candidate.
+  // Even stages run on the reference and odd ones on the candidate. Late ones are counted from the end.
   std::vector<std::size_t> stage_of(units.size());
   std::vector<unit_list> stages;
-  for (unit u = 0; u < units.size(); ++u) {
+  for (std::size_t i = 0; i < units.size(); ++i) {
+    const auto u = static_cast<unit>(is_late ? units.size() - 1 - i : i);
     std::size_t stage = 0;
-    for (const unit source : units.sources(u)) stage = std::max(stage, stage_of[source]);
+    for (const unit before : is_late ? units.readers(u) : units.sources(u)) stage = std::max(stage, stage_of[before]);
     if ((stage % 2 == 0) != on_reference[u]) ++stage;
     stage_of[u] = stage;
     if (stage >= stages.size()) stages.resize(stage + 1);
@@ -78,6 +80,7 @@ inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit>
     const side backend = stage % 2 == 0 ? side::reference : side::candidate;
     plan.parts.push_back({{}, backend, units.ops(stages[stage])});
   }
+  if (is_late) std::reverse(plan.parts.begin(), plan.parts.end());
   tag_parts(plan);
   return plan;
 }

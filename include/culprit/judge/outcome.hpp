@@ -49,13 +49,13 @@ using failure_filter = std::function<bool(std::string_view first, std::string_vi
 /// How one probe went.
 struct outcome {
   status kind = status::pass;
-  std::shared_ptr<const region_ids> region;      ///< null for a list that the exclusion function emptied
-  double score = 0;                              ///< the largest of the compared values' scores
-  std::vector<value_id> wrong;                   ///< the values that the comparison refused
-  std::shared_ptr<const comparison> difference;  ///< of the first of those, if the comparison gave figures
-  std::string message;                           ///< what was thrown
-  std::string log;                               ///< what came with it, such as the end of stderr
-  std::string signature;                         ///< equal for two failures that are the same one
+  std::shared_ptr<const region_ids> region{};      ///< null for a list that the exclusion function emptied
+  double score = 0;                                ///< the largest of the compared values' scores
+  std::vector<value_id> wrong{};                   ///< the values that the comparison refused
+  std::shared_ptr<const comparison> difference{};  ///< of the first of those, if the comparison gave figures
+  std::string message{};                           ///< what was thrown
+  std::string log{};                               ///< what came with it, such as the end of stderr
+  std::string signature{};                         ///< equal for two failures that are the same one
 
   bool unwanted = false;  ///< a failure that `options::same_failure` turned down
 

@@ -48,7 +48,7 @@ class prober {
  private:
   friend struct detail::prober_state;
 
-  std::shared_ptr<detail::prober_state> bench_;
+  std::shared_ptr<detail::prober_state> state_;
 };
 
 }  // namespace culprit

@@ -24,7 +24,13 @@ inline std::string dot_text(std::string_view text) {
 inline std::string to_dot(const report& r, std::size_t most_nodes = 300) {
   const graph_index& graph = *r.graph;
   std::vector<node_id> centre;
-  for (const finding& found : r.culprits) detail::append(centre, found.nodes);
+  std::string label = detail::dot_text(detail::headline(r));
+  for (const std::size_t number : detail::entries_of(r)) {
+    detail::append(centre, r.culprits[number].nodes);
+    if (r.culprits[number].like)
+      label +=
+          "\\n" + detail::dot_text(detail::alike_text(r, number) + ", the first " + detail::culprit_text(r, number));
+  }
   detail::append(centre, detail::suspects_of(r));
   if (centre.empty() || graph.node_count() <= most_nodes) {
     for (std::size_t n = 0; n < graph.node_count(); ++n) centre.push_back(static_cast<node_id>(n));
@@ -34,8 +40,7 @@ inline std::string to_dot(const report& r, std::size_t most_nodes = 300) {
   const std::vector<detail::role> roles = detail::roles_in(r);
   constexpr std::array<const char*, 5> fills{"white", "gray92", "lightyellow", "lightblue", "salmon"};
 
-  std::string out = "digraph culprit {\n  label=\"" + std::string(to_string(r.verdict)) + ": " +
-                    detail::dot_text(detail::headline(r)) +
+  std::string out = "digraph culprit {\n  label=\"" + std::string(to_string(r.verdict)) + ": " + label +
                     "\"\n  node [shape=box style=\"rounded,filled\" fontname=sans]\n";
   for (const node_id n : shown) {
     const std::string id = 'n' + std::to_string(to_index(n));

@@ -30,6 +30,7 @@ inline std::string html_summary(const report& r) {
                                               brief(100 * source.share) + "% of the outputs' error");
   for (const error_source& source : first_few(r.harmless, 5))
     facts += html_fact("Harmless", node_text(graph, source.node));
+  for (const doubt& suspect : first_few(r.doubts, 5)) facts += html_fact("Doubt", doubt_text(graph, suspect));
   for (const outcome& other : first_few(r.other_failures, 5))
     facts += html_fact("Also met", nodes_text(graph, other.region->ops, 3) + ": " + outcome_text(graph, other));
   const std::string verdict(to_string(r.verdict));
@@ -39,6 +40,7 @@ inline std::string html_summary(const report& r) {
 
 inline std::string html_culprit(const report& r, const std::vector<role>& roles, std::size_t number) {
   const finding& found = r.culprits[number];
+  const std::string alike = alike_text(r, number);
   std::string figures = html_figure(draw_neighbourhood(*r.graph, roles, found.nodes),
                                     "Red: to blame. Blue: kept on the reference too. Yellow: harmless."),
               log;
@@ -49,10 +51,13 @@ inline std::string html_culprit(const report& r, const std::vector<role>& roles,
   std::istringstream lines(log_text(found.evidence.log));
   for (std::string line; std::getline(lines, line);) log += html_text(line) + '\n';
   return tag("section", "",
-             tag("h2", "", "Culprit " + std::to_string(number + 1) + ": " + html_text(culprit_text(r, number))) +
+             tag("h2", "",
+                 "Culprit " + std::to_string(number + 1) + ": " + (alike.empty() ? "" : alike + ", the first ") +
+                     html_text(culprit_text(r, number))) +
                  tag("dl", "",
                      html_fact("Reads", inputs_text(r, number)) + html_fact("Fails", evidence_text(*r.graph, found)) +
-                         html_fact("Notes", remarks_text(found))) +
+                         html_fact("Notes", remarks_text(found)) + html_fact("Runs", runs_text(found)) +
+                         html_fact("The others", others_text(r, number, 200))) +
                  (log.empty() ? "" : tag("pre", "", log)) + tag("div", attribute("class", "pair"), figures));
 }
 
@@ -86,11 +91,11 @@ inline std::string to_html(const report& r) {
   using detail::tag;
   const std::vector<detail::role> roles = detail::roles_in(r);
   std::string body = detail::html_summary(r);
-  for (std::size_t i = 0; i < std::min(r.culprits.size(), detail::most_summaries); ++i)
-    body += detail::html_culprit(r, roles, i);
-  if (r.culprits.size() > detail::most_summaries)
-    body +=
-        tag("p", "", "The JSON report has " + std::to_string(r.culprits.size() - detail::most_summaries) + " more.");
+  const std::vector<std::size_t> entries = detail::entries_of(r);
+  for (const std::size_t number : detail::first_few(entries, detail::most_summaries))
+    body += detail::html_culprit(r, roles, number);
+  if (entries.size() > detail::most_summaries)
+    body += tag("p", "", "The JSON report has " + std::to_string(entries.size() - detail::most_summaries) + " more.");
   if (const std::vector<node_id> suspects = detail::suspects_of(r); !suspects.empty())
     body += tag("h2", "", "Where to look") +
             detail::html_figure(detail::draw_neighbourhood(*r.graph, roles, suspects), "Blue: kept on the reference.");

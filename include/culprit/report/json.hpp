@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cmath>
-#include <culprit/search/report.hpp>
+#include <culprit/report/detail/phrases.hpp>
 #include <culprit/tensor/detail/file.hpp>
 #include <nlohmann/json.hpp>
 #include <string>
@@ -55,6 +55,7 @@ class report_writer {
              {"probes", r.probes},         {"ops_compiled", r.ops_compiled},  {"pass_runs", r.pass_runs},
              {"ops", graph_.ops().size()}, {"intermittent", r.intermittent}};
     if (!r.stopped.empty()) out["stopped"] = r.stopped;
+    if (!r.obstacle.empty()) out["obstacle"] = r.obstacle;
     if (!r.warnings.empty()) out["warnings"] = r.warnings;
     out["culprits"] = each(r.culprits);
     for (std::size_t i = 0; i < r.summaries.size(); ++i) {
@@ -64,6 +65,11 @@ class report_writer {
       for (const auto& [name, type] : r.summaries[i].inputs)
         entry["inputs"].push_back({{"name", name}, {"type", type}});
     }
+    for (const std::size_t number : entries_of(r)) {
+      if (r.culprits[number].like)
+        out["alike"].push_back({{"summary", alike_text(r, number)}, {"culprits", look_alikes_of(r, number)}});
+    }
+    out["doubts"] = each(r.doubts);
     out["harmless"] = each(r.harmless);
     out["drift"] = each(r.drift);
     out["other_failures"] = json::array();
@@ -115,7 +121,19 @@ class report_writer {
              {"minimal", found.minimal},
              {"evidence", with_region(found.evidence)}};
     if (found.cure) out["cured_by_disabling"] = *found.cure;
+    out["proof"] = each(found.proof);
     return out;
+  }
+
+  [[nodiscard]] json of(const proof_run& run) const {
+    return {{"role", run.role},
+            {"ops", run.region ? run.region->ops.size() : 0},
+            {"failures", run.failures},
+            {"passes", run.passes}};
+  }
+
+  [[nodiscard]] json of(const doubt& suspect) const {
+    return {{"nodes", each(suspect.nodes)}, {"reason", suspect.reason}, {"evidence", with_region(suspect.evidence)}};
   }
 
   [[nodiscard]] json of(const error_source& source) const {

@@ -8,6 +8,17 @@
 
 namespace culprit {
 
+namespace detail {
+class examined_set;
+}
+
+/// The runs of one region that have a part in a proof.
+struct proof_run {
+  std::string role;                          ///< such as "alone" or "control"; docs/searches.md lists them
+  std::shared_ptr<const region_ids> region;  ///< null for a remark, such as that there could be no control
+  std::size_t failures = 0, passes = 0;
+};
+
 /// Nodes to blame, and the probe in which they were seen to fail.
 struct finding {
   std::vector<node_id> nodes;
@@ -19,6 +30,17 @@ struct finding {
   /// A smallest set of the candidate's passes whose disabling cures it: empty if disabling all of
   /// them does not, and unset if that was not tried.
   std::optional<std::vector<std::string>> cure{};
+  /// `find` fills in these two, whatever a policy has put there.
+  std::vector<proof_run> proof{};
+  std::optional<std::size_t> like{};  ///< in `report::culprits`, the first of several with the same ops and failure
+  std::shared_ptr<const detail::examined_set> examined{};
+};
+
+/// Nodes that were in a failing probe, and that no proof could be made for. They may be innocent.
+struct doubt {
+  std::vector<node_id> nodes;
+  outcome evidence;
+  std::string reason;
 };
 
 /// A node that adds error.
@@ -46,9 +68,12 @@ struct findings {
   /// A failing region that could not be narrowed or proved. It makes the verdict unexplained.
   std::optional<outcome> unproved;
   std::size_t passes_needed = 1;  ///< how often the healed graph must pass
+  std::vector<doubt> doubts;
+  std::string obstacle;  ///< as in `report`
 };
 
-/// A policy adds to `findings` as it goes, so that nothing is lost when a budget stops it.
+/// A policy adds to `findings` as it goes, so that nothing is lost when a budget stops it. `find` reports
+/// as culprits only those of its suspects that it can prove.
 /// It may have a static `name` for the log.
 template <class S>
 concept search_policy = std::copy_constructible<S> && std::invocable<const S&, prober&, findings&>;

@@ -68,6 +68,9 @@ struct report {
   std::vector<step> steps;
   std::vector<traced_error> error_path;            ///< from the first run that exposed every value, if there was one
   std::vector<detail::culprit_summary> summaries;  // for the writers of reports: of the first culprits
+  std::vector<doubt> doubts;
+  /// What kept the search from an answer, if that was a lost device or a limit of size.
+  std::string obstacle;
 
   /// True if the verdict is `clean`, so that a test can check it.
   explicit operator bool() const { return verdict == verdict::clean; }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/adapt/onnx/ort.hpp>
-#include <culprit/isolate/detail/process.hpp>
+#include <culprit/isolate/detail/run_program.hpp>
 #include <culprit/tensor/npy.hpp>
 #include <string>
 #include <vector>
@@ -86,18 +86,17 @@ struct command {
   /// Gives the end of its stderr.
   static std::string execute(const std::vector<std::string>& line, const std::filesystem::path& folder) {
     constexpr int not_supported = 77;
-    detail::child_process program(line.front(), line);
-    while (!program.has_ended()) program.wait_briefly();
-    if (program.exit_status() == 0) return program.log();
-    if (program.exit_status() == not_supported) throw unsupported(program.ending());
-    refuse_if_disk_is_full(folder, program.log() + program.ending());
-    if (program.exit_status()) throw backend_error(program.ending(), program.log());
-    throw backend_crash(program.ending(), program.log());
+    const detail::program_result done = detail::run_program(line);
+    if (done.exit_status == 0) return done.log;
+    if (done.exit_status == not_supported) throw unsupported(done.ending);
+    refuse_if_disk_is_full(folder, done.log + done.ending);
+    if (done.exit_status) throw backend_error(done.ending, done.log);
+    throw backend_crash(done.ending, done.log);
   }
 
   /// A node must not be blamed for it.
   static void refuse_if_disk_is_full(const std::filesystem::path& folder, const std::string& log) {
-    const auto says = [&](const char* text) { return log.find(text) != std::string::npos; };
+    const auto says = [&](const char* text) { return detail::says(log, text); };
     std::error_code unknown;
     if (says("No space left on device") || says("Disk quota exceeded") || says("File too large") || says("SIGXFSZ") ||
         std::filesystem::space(folder, unknown).available < 65536)

@@ -170,6 +170,8 @@ class model {
       const bool reads_shape = index.op(n) == "Shape" || index.op(n) == "Size";
       const bool reads_foldable =
           std::ranges::all_of(e.inputs, [&](const std::string& name) { return is_foldable(name); });
+      // Runtimes leave this unfolded, to fuse it. Handed its result as a float weight, they quantize that anew.
+      if (index.op(n) == "DequantizeLinear") continue;
       if ((e.kind == node_kind::input && declaration(e.outputs.front())->doc_string() != detail::foldable_mark) ||
           detail::is_random(index.op(n)) || !(reads_shape || reads_foldable))
         continue;

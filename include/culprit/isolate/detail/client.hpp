@@ -57,6 +57,8 @@ class worker {
     } catch (const channel_broken&) {
       wait_for_end(std::chrono::seconds(10));
       const std::string how = process_->has_ended() ? process_->ending() : "the worker stopped answering";
+      if (process_->has_ended() && process_->was_told_to_stop())
+        throw harness_error("a worker was told to stop: " + how);
       if (started_ || is_reused()) throw backend_crash(how, process_->log());
       throw harness_error("a worker failed before it ran the backend: " + printable(how));
     }
@@ -89,6 +91,7 @@ class worker {
 
   void check_limits() {
     const auto now = clock::now();
+    if (is_in_queue(process_->log())) started_ = now;
     if (limits_.timeout && now - *started_ > *limits_.timeout)
       throw backend_timeout("no answer within " + brief(limits_.timeout->count(), 6) + " s", process_->log());
     if (limits_.memory_cap == 0 || now - weighed_ < std::chrono::milliseconds(15)) return;

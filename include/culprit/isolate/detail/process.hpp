@@ -8,6 +8,7 @@
 #include <array>
 #include <csignal>
 #include <culprit/isolate/detail/descriptor.hpp>
+#include <culprit/isolate/detail/launchers.hpp>
 #include <culprit/judge/outcome.hpp>
 #include <culprit/tensor/detail/file.hpp>
 #include <optional>
@@ -35,6 +36,16 @@ inline std::string signal_name(int number) {
     if (known == number) return name;
   }
   return "signal " + std::to_string(number);
+}
+
+inline std::string with_last_words(const std::string& how, std::string_view log) {
+  const std::string_view last = last_words(log).substr(0, 2000);
+  return last.empty() ? how : how + ": " + std::string(last);
+}
+
+/// The last line of stderr belongs only to an abort, since before a fault it is whatever was being logged.
+inline std::string killed_by(int signal, std::string_view log) {
+  return with_last_words("killed by " + signal_name(signal), signal == SIGABRT ? log : "");
 }
 
 /// A program that runs without a shell, reads nothing, and has the end of its stderr kept.
@@ -105,15 +116,15 @@ class child_process {
     return WIFEXITED(*status_) ? std::optional(WEXITSTATUS(*status_)) : std::nullopt;
   }
 
-  /// How it ended. The last line of stderr is part of that only where the program chose to end, since
-  /// before a fault it is whatever was being logged.
+  /// By a scheduler or a user, and so through no fault of its own.
+  [[nodiscard]] bool was_told_to_stop() const {
+    const int signal = WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0;
+    return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+  }
+
   [[nodiscard]] std::string ending() {
-    const std::string text = log();
-    const std::string last_line = text.substr(text.rfind('\n') + 1).substr(0, 300);
-    const bool chose = exit_status() || WTERMSIG(*status_) == SIGABRT;
-    return (exit_status() ? "exited with status " + std::to_string(*exit_status())
-                          : "killed by " + signal_name(WTERMSIG(*status_))) +
-           (chose && !last_line.empty() ? ": " + last_line : "");
+    if (!exit_status()) return killed_by(WTERMSIG(*status_), log());
+    return with_last_words("exited with status " + std::to_string(*exit_status()), log());
   }
 
   [[nodiscard]] std::string log() {

@@ -36,6 +36,7 @@ struct binding {
   std::function<void(const step&)> on_step;
   std::function<void(const progress&)> on_progress;
   std::function<void(std::span<const any_value>)> on_reference;  // gets all its values, by id
+  std::function<void()> on_lost;                                 // the failures since the candidate last ran are void
   failure_filter same_failure;
   std::optional<std::string> start, end;
   search_settings settings;

@@ -17,9 +17,16 @@ struct observation {
   std::vector<judgement> judgements;
 
   [[nodiscard]] bool ran() const { return result.kind == status::pass || result.kind == status::mismatch; }
-};
 
-using region_key = std::pair<std::vector<node_id>, std::vector<value_id>>;
+  /// The values that are not the reference's, bit for bit.
+  [[nodiscard]] value_map differing() const {
+    value_map out;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (values[i] && !judgements[i].identical) out.emplace(result.region->outputs[i], values[i]);
+    }
+    return out;
+  }
+};
 
 /// Runs the candidate, counts the runs, and says what its exceptions mean. It judges no values.
 class candidate_runs {

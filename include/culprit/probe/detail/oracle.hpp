@@ -1,9 +1,7 @@
 #pragma once
 
-#include <culprit/graph/plan.hpp>
-#include <culprit/probe/detail/candidate.hpp>
-#include <culprit/probe/detail/pieces.hpp>
-#include <map>
+#include <culprit/probe/detail/region_runner.hpp>
+#include <culprit/probe/detail/run_log.hpp>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,228 +9,294 @@
 
 namespace culprit::detail {
 
-/// All that is known of one region.
-struct record {
-  observation seen;  // a failure, once there has been one
-  std::size_t passes = 0, failures = 0;
+/// Unwinds a search whose candidate no longer runs anything.
+struct candidate_lost : harness_error {
+  using harness_error::harness_error;
 };
 
-/// Judges probes, and keeps their log and their outcomes.
-class oracle {
+/// The one place that runs the candidate. It decides when a run is repeated, and tells an outage, a flaky
+/// fault and a lost device from a steady failure.
+class oracle : public region_runner {
  public:
-  explicit oracle(binding bound)
-      : bound_(std::move(bound)),
-        clock_(bound_.limits),
-        reference_(bound_, clock_),
-        candidate_(bound_, clock_, reference_) {}
-  oracle(const oracle&) = delete;
-  oracle& operator=(const oracle&) = delete;
+  using region_runner::region_runner;
 
-  [[nodiscard]] const binding& bound() const { return bound_; }
-  [[nodiscard]] const graph_index& graph() const { return *bound_.graph; }
-  [[nodiscard]] const reference_run& reference() const { return reference_; }
-  [[nodiscard]] candidate_runs& candidate() { return candidate_; }
-
-  const unit_graph& units() {
-    if (!units_) units_.emplace(graph());
-    return *units_;
-  }
-
-  [[nodiscard]] judgement judge(value_id v, const any_value& expected, const any_value& actual) const {
-    comparison figures;
-    return expected == actual ? judgement{} : bound_.judge(v, expected, actual, figures);
-  }
-
-  /// One probe, whatever is known already. `instead` replaces some of the values that enter.
-  observation observe(region_ids ids, const value_map& instead = {}, bool is_first_of_whole = false) {
-    const auto region = std::make_shared<const region_ids>(std::move(ids));
-    const std::vector<any_value> inputs = reference_.gather(region->inputs, instead);
-    observation seen = run_within_memory(region, inputs);
-    if (seen.ran()) assess(seen);
-    if (is_first_of_whole && seen.result.kind == status::mismatch) take_second_opinion(seen);
-    log(seen.result);
-    if (seen.result.failed()) export_failure(*region, inputs);
-    return seen;
-  }
-
-  /// Probes a region until it has failed once or passed `passes` times, counting earlier runs.
-  const record& probe(std::vector<node_id> ops, std::vector<value_id> exposed, std::size_t passes = 1) {
-    record& known = memo_[{ops, exposed}];
-    if (!known.seen.result.region) add_run(known, observe(cut(graph(), std::move(ops), std::move(exposed))));
-    while (known.seen.result.passed() && known.passes < passes) add_run(known, observe(*known.seen.result.region));
+  /// Runs a region until it has failed once or passed `passes` times, counting earlier runs.
+  const record& probe(region_key key, std::size_t passes = 1) {
+    record& known = log.record_of(graph(), std::move(key));
+    answer(known);
+    while (known.result().passed() && known.counts().passes < passes) repeat(known);
     return known;
-  }
-
-  /// Probes a failing region again until it has failed `failures` times, or has passed.
-  void insist(const region_ids& region, std::size_t failures) {
-    record& known = memo_[{region.ops, region.outputs}];
-    while (known.passes == 0 && known.failures < failures && known.seen.result.kind != status::invalid)
-      add_run(known, observe(region));
   }
 
   const record& probe_whole() {
-    if (whole_ != nullptr) return *whole_;
-    std::vector<value_id> outputs(graph().outputs().begin(), graph().outputs().end());
-    std::erase_if(outputs, [&](value_id v) { return !is_computed(graph(), v); });
-    sort_unique(outputs);
-    const region_ids region = cut(graph(), {graph().ops().begin(), graph().ops().end()}, std::move(outputs));
-    record& known = memo_[{region.ops, region.outputs}];
-    enter("running the whole graph");
-    if (!region.ops.empty() && !known.seen.result.region) add_run(known, observe(region, {}, true));
-    whole_ = &known;
-    return known;
+    if (whole_ == nullptr) whole_ = &log.record_of(graph(), reference().whole());
+    if (whole_->endings.empty()) enter("running the whole graph");
+    if (whole_->endings.empty() && whole_->region->ops.empty())
+      log.append(*whole_, {{.region = whole_->region}, {}, {}});
+    answer(*whole_);
+    return *whole_;
   }
 
-  /// What is remembered of a region; null if it was never probed.
-  [[nodiscard]] const record* recall(const region_ids& region) const {
-    const auto known = memo_.find({region.ops, region.outputs});
-    return known == memo_.end() ? nullptr : &known->second;
+  /// Gives a record its first answer that can be believed, if it has none.
+  void answer(record& known) {
+    while (known.endings.empty() || log.nature_of(known.main().symptom) == nature::outage) repeat(known);
+    confirm(known);
+  }
+
+  /// One more run of a region that the log holds. Gives how that run ended.
+  const record::ending& again(const record& known) {
+    return repeat(log.record_of(graph(), {known.region->ops, known.region->outputs}));
+  }
+
+  /// Runs a failing region again until it has failed `failures` times, or two of its runs conflict.
+  void insist(const record& known, std::size_t failures) {
+    for (std::size_t run = 0; run < failures; ++run) {
+      if (known.result().failed() && !known.is_in_conflict() && known.counts().failures < failures) again(known);
+    }
   }
 
   /// With several jobs, runs at once the next few probes that a search expects to make.
   /// `upcoming(i)` gives the i-th, and the first is the one that it is about to ask for.
   void look_ahead(std::size_t count, const std::function<region_key(std::size_t)>& upcoming) {
     std::vector<region_ids> batch;
-    for (std::size_t i = 0; bound_.settings.jobs > 1 && i < std::min(count, bound_.settings.jobs); ++i) {
+    for (std::size_t i = 0; bound().settings.jobs > 1 && i < std::min(count, bound().settings.jobs); ++i) {
       region_key key = upcoming(i);
-      const bool is_known = memo_.contains(key) || !candidate_.is_supported(key.first);
+      const bool is_known = log.find(key) != nullptr || !candidate().is_supported(key.first);
       region_ids region = cut(graph(), std::move(key.first), std::move(key.second));
-      if (!is_known && !candidate_.is_ready(region) && std::find(batch.begin(), batch.end(), region) == batch.end())
+      if (!is_known && !candidate().is_ready(region) && std::find(batch.begin(), batch.end(), region) == batch.end())
         batch.push_back(std::move(region));
       if (batch.empty()) return;
     }
-    candidate_.run_ahead(std::move(batch));
+    candidate().run_ahead(std::move(batch));
   }
 
-  /// The plan that heals these units. A part in which the candidate supports nothing is the reference's too.
-  fallback_plan plan(const unit_list& healed) {
-    fallback_plan out = plan_healing(units(), healed);
-    for (auto& part : out.parts) {
-      if (!candidate_.is_supported(part.ops)) part.backend = side::reference;
+  /// Throws candidate_lost unless something still runs: what ran before, or else some single op.
+  void check_alive() {
+    std::vector<record> canaries;
+    const logged_run* smallest = nullptr;
+    for (const logged_run& run : log.runs()) {
+      if (run.ran() && (smallest == nullptr || run.region->ops.size() < smallest->region->ops.size())) smallest = &run;
     }
-    tag_parts(out);
+    const bool has_run = smallest != nullptr;
+    if (has_run) canaries.emplace_back(*smallest->region);
+    for (const unit u : spread_units(has_run ? 2 : failures_in_a_row)) canaries.emplace_back(alone(u));
+    // The first gets the most tries, since it is known to be able to run.
+    const std::size_t tries = has_run ? failures_in_a_row + canaries.size() - 1 : canaries.size();
+    outcome last;
+    for (std::size_t run = 0; run < tries; ++run) {
+      const observation& seen = run_once(canaries[run < canaries.size() ? run : 0]).seen;
+      if (seen.ran()) return;
+      if (run == 0) last = seen.result;
+    }
+    if (bound().on_lost) bound().on_lost();
+    throw candidate_lost((has_run ? "the candidate no longer runs what it ran before, so its device may be lost: "
+                                  : "the candidate fails on every op that was tried, so its setup may be at fault: ") +
+                         printable(last.message));
+  }
+
+  /// Up to `count` units that the candidate supports, from all over the graph.
+  unit_list spread_units(std::size_t count) {
+    unit_list all, out;
+    for (unit u = 0; u < units().size(); ++u) {
+      if (candidate().is_supported(units().members(u))) all.push_back(u);
+    }
+    count = std::min(count, all.size());
+    for (std::size_t i = 0; i < count; ++i) out.push_back(all[(2 * i + 1) * all.size() / (2 * count)]);
     return out;
   }
 
-  /// For the progress report.
-  void enter(std::string_view phase) { candidate_.standing.phase = phase; }
-  void narrow_to(std::size_t suspects) { candidate_.standing.suspects = suspects; }
-  [[nodiscard]] std::size_t probes() const { return candidate_.standing.probes; }
-
-  /// Judges the values of an observation against the reference's.
-  void assess(observation& seen) {
-    outcome& out = seen.result;
-    seen.judgements.reserve(seen.values.size());
-    for (std::size_t i = 0; i < seen.values.size(); ++i) {
-      const value_id v = out.region->outputs[i];
-      comparison figures;
-      const judgement& verdict = seen.judgements.emplace_back(bound_.judge(v, reference_[v], seen.values[i], figures));
-      out.score = i == 0 ? verdict.score : std::max(out.score, verdict.score);
-      if (!verdict.passed) add_mismatch(out, v, std::move(figures));
-    }
-    candidate_.apply_filter(out);
+  /// Exposes only the sinks, so that whatever was fused in the graph can be fused here.
+  region_key key_of(const unit_list& chosen) {
+    if (chosen.size() == units().size() && reference().whole().second.size() == sinks(graph(), graph().ops()).size())
+      return reference().whole();
+    std::vector<node_id> ops = units().ops(chosen);
+    std::vector<value_id> exposed = sinks(graph(), ops);
+    return {std::move(ops), std::move(exposed)};
   }
 
-  void log(const outcome& result, std::string conclusion = {}) {
+  /// Whether the candidate could not be asked: it refused the region, or failed for the way it was cut.
+  bool is_refusal(const record::ending& end) {
+    if (end.symptom <= refusal) return end.symptom == refusal;
+    if (log.nature_of(end.symptom) == nature::of_the_cut) return true;
+    // The whole graph ran these nodes without it. Only a gradient's error hides behind a wrong result.
+    return log.nature_of(end.symptom) != nature::flaky && probe_whole().seen().ran() &&
+           end.seen.result.message != wrong_gradient_message;
+  }
+
+  /// How often a region must pass before that is believed.
+  [[nodiscard]] std::size_t passes_needed() const {
+    if (!is_unsteady) return 1;
+    run_counts pooled;
+    for (const auto& entry : log.records()) {
+      if (!entry.second.is_in_conflict()) continue;
+      pooled.failures += entry.second.counts().failures;
+      pooled.passes += entry.second.counts().passes;
+    }
+    return std::max(flaky_passes, passes_to_rule_out(pooled));
+  }
+
+  void note_conflict() {
+    if (!std::exchange(is_unsteady, true)) ++revision;
+  }
+
+  /// For the progress report.
+  void enter(std::string_view phase) { candidate().standing.phase = phase; }
+  void narrow_to(std::size_t suspects) { candidate().standing.suspects = suspects; }
+  [[nodiscard]] std::size_t probes() { return candidate().standing.probes; }
+
+  void add_step(const outcome& result, std::string conclusion = {}) {
     if (conclusion.empty())
       conclusion = result.passed()   ? "no fault shows here"
                    : result.failed() ? "a fault is among these ops"
                                      : "nothing is learned";
     steps.push_back({steps.size() + 1, policy, result, std::move(conclusion)});
-    if (bound_.on_step) bound_.on_step(steps.back());
+    if (bound().on_step) bound().on_step(steps.back());
   }
 
+  run_log log;
   std::string policy;
   std::vector<step> steps;
 
-  bool intermittent = false;  // two runs of one region have disagreed
-  bool keeps_values = false;  // whether the memo holds on to the values of failing probes
+  std::size_t flaky_passes = 5;
+  bool takes_runs_as_they_come = true;  // as a policy that runs without proof does: no run is repeated unasked
+  bool is_unsteady = false;             // two runs of one region have conflicted, outages apart
+  std::size_t revision = 0;             // counts the discoveries that put earlier answers in doubt
 
  private:
-  /// Cuts a probe that exposes more inner values than fit in memory after each window's worth.
-  std::vector<std::vector<node_id>> windows(const region_ids& region) {
-    if (bound_.window_bytes == 0) return {};
-    std::vector<value_id> edge = region_outputs(graph(), region.ops);
-    append(edge, sinks(graph(), region.ops));
-    sort_unique(edge);
-    if (ranges::all_of(region.outputs, [&](value_id v) { return ranges::binary_search(edge, v); })) return {};
-    std::unordered_map<unit, std::size_t> bytes;
-    for (const value_id v : region.outputs) bytes[units().of(graph().producer(v))] += bound_.bytes_of(reference_[v]);
-    const node_set members(region.ops);
-    std::vector<std::vector<node_id>> out(1);
-    std::size_t filled = 0, settled = 0;  // the bytes of the last window, and its ops up to its last exposed one
-    for (const unit u : units().touched_by(region.ops)) {
-      if (filled > 0 && filled + bytes[u] > bound_.window_bytes && bytes[u] > 0) {
-        std::vector<node_id> rest(out.back().begin() + static_cast<std::ptrdiff_t>(settled), out.back().end());
-        out.back().resize(settled);
-        out.push_back(std::move(rest));
-        filled = 0;
-      }
-      std::ranges::copy_if(units().members(u), std::back_inserter(out.back()),
-                           [&](node_id n) { return members.contains(n); });
-      filled += bytes[u];
-      if (bytes[u] > 0) settled = out.back().size();
+  static constexpr std::size_t failures_in_a_row = 6;
+
+  region_ids alone(unit u) {
+    region_key key = key_of({u});
+    return cut(graph(), std::move(key.first), std::move(key.second));
+  }
+
+  const record::ending& run_once(record& known) {
+    observation seen = run_and_judge(known.region, known.instead, known.is_trace);
+    const outcome result = seen.result;
+    // A later step may need what a region got wrong, and nothing else of its values.
+    for (std::size_t i = 0; (known.is_kept || known.is_trace) && i < seen.values.size(); ++i) {
+      if (seen.judgements[i].identical || (result.passed() && known.is_kept)) seen.values[i].reset();
     }
-    for (auto& ops : out) sort_unique(ops);
+    const record::ending& end = log.append(known, std::move(seen));
+    const bool is_expected =
+        end.seen.ran() || (whole_ != nullptr && !whole_->endings.empty() && end.symptom == whole_->main().symptom);
+    unexpected_in_a_row_ = is_expected ? 0 : unexpected_in_a_row_ + 1;
+    has_run_ = has_run_ || end.seen.ran();
+    if (known.is_part) return end;
+    add_step(result, log.nature_of(end.symptom) == nature::outage ? "an outage, so it is run again" : "");
+    if (result.failed()) export_failure(*known.region, known.instead);
+    return end;
+  }
+
+  const record::ending& run_past_outages(record& known) {
+    for (std::size_t outages = 1;; ++outages) {
+      const record::ending& end = run_once(known);
+      if (!takes_runs_as_they_come && has_run_ && unexpected_in_a_row_ >= failures_in_a_row) check_alive();
+      if (log.nature_of(end.symptom) != nature::outage) return end;
+      if (outages < 2 * failures_in_a_row) continue;
+      // Other regions run, so this is no longer an outage.
+      check_alive();
+      log.set_nature(end.symptom, nature::flaky, &known);
+      note_conflict();
+      return end;
+    }
+  }
+
+  const record::ending& repeat(record& known) {
+    const record::ending* end = &run_past_outages(known);
+    confirm(known);
+    if (known.is_in_conflict()) resolve_conflict(known);
+    while (log.nature_of(end->symptom) == nature::outage) end = &run_past_outages(known);
+    return *end;
+  }
+
+  /// An error that was never seen before is run again. A hang is too dear for that.
+  void confirm(record& known) {
+    const symptom_id symptom = known.main().symptom;
+    if (takes_runs_as_they_come || log.nature_of(symptom) != nature::unconfirmed) return;
+    if (known.result().kind != status::timeout && known.counts().runs() == 1) run_past_outages(known);
+    if (known.is_in_conflict()) return resolve_conflict(known);
+    // It may be a spell of outages, or the end of the device. So see that something runs, and try once more.
+    if (has_run_) check_alive();
+    if (has_run_ && known.result().kind == status::error) run_past_outages(known);
+    if (known.is_in_conflict()) return resolve_conflict(known);
+    log.set_nature(symptom, nature::steady);
+  }
+
+  void resolve_conflict(record& known) {
+    // The whole graph gets more tries, since to call its error an outage may be to call it clean.
+    const bool is_whole = &known == whole_;
+    const std::size_t tries = (is_whole ? 3 : 2) * flaky_passes, enough = is_whole ? 2 : 3;
+    std::vector<const record::ending*> errors = undecided_errors(known);
+    const auto is_rare = [&](const record::ending* error) { return recurrences(known, *error) < enough; };
+    for (std::size_t run = 0; run < tries && ranges::any_of(errors, is_rare); ++run) {
+      run_past_outages(known);
+      errors = undecided_errors(known);
+    }
+    sort_by(errors, [](const record::ending* error) { return static_cast<double>(error->runs.size()); });
+    for (const record::ending* error : errors) {
+      if (!known.is_in_conflict()) break;
+      const bool is_outage = is_rare(error) || strikes_elsewhere(known, *error);
+      log.set_nature(error->symptom, is_outage ? nature::outage : nature::flaky, &known);
+      ++revision;
+    }
+    if (!known.is_in_conflict()) return confirm(known);
+    for (const record::ending& end : known.endings) {
+      if (end.symptom > refusal && log.nature_of(end.symptom) != nature::outage)
+        log.set_nature(end.symptom, nature::flaky);
+    }
+    note_conflict();
+  }
+
+  /// How often an error came back after it had gone.
+  static std::size_t recurrences(const record& known, const record::ending& error) {
+    run_id gone = SIZE_MAX;
+    for (const record::ending& end : known.endings) {
+      const auto next = std::upper_bound(end.runs.begin(), end.runs.end(), error.runs.front());
+      if (&end != &error && next != end.runs.end()) gone = std::min(gone, *next);
+    }
+    return static_cast<std::size_t>(error.runs.end() - std::upper_bound(error.runs.begin(), error.runs.end(), gone));
+  }
+
+  /// Only an error can be an outage: a crash or a hang that came once has still happened.
+  [[nodiscard]] std::vector<const record::ending*> undecided_errors(const record& known) const {
+    std::vector<const record::ending*> out;
+    for (const record::ending& end : known.endings) {
+      const nature so_far = log.nature_of(end.symptom);
+      if (!takes_runs_as_they_come && end.seen.result.kind == status::error && so_far != nature::flaky &&
+          so_far != nature::outage)
+        out.push_back(&end);
+    }
     return out;
   }
 
-  observation run_within_memory(const std::shared_ptr<const region_ids>& region, std::span<const any_value> inputs) {
-    const auto pieces = windows(*region);
-    if (pieces.size() < 2) return candidate_.run(region, inputs);
-    observation seen;
-    auto values =
-        run_in_pieces(graph(), *region, inputs, pieces, [&](const region_ids& piece, std::span<const any_value> fed) {
-          seen = candidate_.run(std::make_shared<const region_ids>(piece), fed);
-          return seen.ran() ? std::optional(std::move(seen.values)) : std::nullopt;
-        });
-    if (values) seen.values = std::move(*values);
-    seen.result.region = region;
-    return seen;
+  /// Whether an error that comes and goes in a region also comes in two that share no op.
+  bool strikes_elsewhere(record& known, const record::ending& error) {
+    std::vector<record> controls;
+    for (const unit u : spread_units(3)) controls.emplace_back(alone(u));
+    if (controls.size() < 2) return false;
+    const auto struck_twice = [&] {
+      std::vector<const logged_run*> struck;
+      for (const logged_run& run : log.runs()) {
+        if (run.symptom == error.symptom) struck.push_back(&run);
+      }
+      return ranges::any_of(struck, [&](const logged_run* other) {
+        return !ranges::any_of(struck.back()->region->ops, [&](node_id n) { return other->holds(n); });
+      });
+    };
+    const std::size_t others = known.counts().runs() - error.runs.size();
+    std::size_t next = 0;
+    return contrast(
+               {error.runs.size(), others}, 0, 1e-3, [&] { return run_past_outages(known).symptom == error.symptom; },
+               [&] {
+                 record& control = controls[next++ % controls.size()];
+                 return run_past_outages(control).symptom == error.symptom && struck_twice();
+               }) == contrast_result::both_fail;
   }
 
-  /// Exposing every value can change how the reference rounds. A candidate that agrees with the
-  /// reference's run of the plain graph is not at fault.
-  void take_second_opinion(observation& seen) const {
-    const region_ids& region = *seen.result.region;
-    const auto plain = reference_.rerun(region, reference_.gather(region.inputs));
-    if (!plain) return;
-    outcome agreed;
-    agreed.region = seen.result.region;
-    for (std::size_t i = 0; i < plain->size(); ++i) {
-      const judgement verdict = judge(region.outputs[i], (*plain)[i], seen.values[i]);
-      if (!verdict.passed) return;
-      agreed.score = std::max(agreed.score, verdict.score);
-    }
-    seen = {agreed, {}, {}};
-  }
-
-  void add_run(record& known, observation seen) {
-    const outcome& before = known.seen.result;
-    if (before.region && (before.signature != seen.result.signature || before.wrong != seen.result.wrong))
-      intermittent = true;
-    if (seen.result.kind != status::invalid) ++(seen.result.passed() ? known.passes : known.failures);
-    const bool is_whole = seen.result.region->ops.size() == graph().ops().size();
-    const bool is_small = seen.result.region->ops.size() <= 8;  // a report shows where these are wrong
-    if (seen.result.passed() || !(keeps_values || is_whole || is_small)) seen.values.clear();
-    if (!before.failed()) known.seen = std::move(seen);
-  }
-
-  void export_failure(const region_ids& region, std::span<const any_value> candidate_inputs) const {
-    if (!bound_.export_region) return;
-    const std::string name =
-        region.outputs.empty() ? graph().name(region.ops.back()) : graph().name(region.outputs.front());
-    bound_.export_region(region, reference_.gather(region.inputs), name + "_cpu");
-    bound_.export_region(region, candidate_inputs, name + "_acc");
-  }
-
-  binding bound_;
-  stopwatch clock_;
-  reference_run reference_;
-  candidate_runs candidate_;
-  std::optional<unit_graph> units_;
-  std::map<region_key, record> memo_;
-  const record* whole_ = nullptr;
+  record* whole_ = nullptr;
+  bool has_run_ = false;
+  std::size_t unexpected_in_a_row_ = 0;
 };
 
 }  // namespace culprit::detail

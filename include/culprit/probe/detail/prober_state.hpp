@@ -24,11 +24,14 @@ inline std::vector<node_id> ops_between(const graph_index& graph, const std::opt
 /// All that lies behind a prober.
 struct prober_state {
   explicit prober_state(binding bound)
-      : range(ops_between(*bound.graph, bound.start, bound.end)), lab(std::move(bound)), healing(lab) {}
+      : range(ops_between(*bound.graph, bound.start, bound.end)),
+        runs(std::move(bound)),
+        cuts(runs),
+        healing(runs, cuts) {}
 
   template <std::same_as<prober> Prober>
   static prober_state& of(const Prober& p) {
-    return *p.bench_;
+    return *p.state_;
   }
 
   /// A probe of the classic policies, which take only regions that can be cut out in one piece.
@@ -36,13 +39,15 @@ struct prober_state {
     auto [members, exposed] = key_of(ops, targets, all_outputs);
     check_region(members);
     outcome result;
-    if (lab.bound().settings.accumulate_error) {
-      const observation seen = lab.observe(cut(lab.graph(), std::move(members), std::move(exposed)), accumulated_);
+    if (runs.bound().settings.accumulate_error) {
+      record once(cut(runs.graph(), std::move(members), std::move(exposed)), accumulated_);
+      runs.answer(once);
+      const observation& seen = once.seen();
       for (std::size_t i = 0; i < seen.values.size(); ++i)
         accumulated_[seen.result.region->outputs[i]] = seen.values[i];
       result = seen.result;
     } else {
-      result = lab.probe(std::move(members), std::move(exposed)).seen.result;
+      result = runs.probe({std::move(members), std::move(exposed)}).result();
     }
     if (result.unwanted) result.kind = status::invalid;
     return result;
@@ -50,7 +55,7 @@ struct prober_state {
 
   [[nodiscard]] region_key key_of(std::span<const node_id> ops, std::span<const node_id> targets,
                                   bool all_outputs) const {
-    const graph_index& graph = lab.graph();
+    const graph_index& graph = runs.graph();
     std::vector<node_id> members(ops.begin(), ops.end());
     sort_unique(members);
     for (const node_id n : members) {
@@ -79,21 +84,22 @@ struct prober_state {
   }
 
   std::vector<node_id> range;
-  oracle lab;
+  oracle runs;
+  cut_planner cuts;
   healer healing;
 
  private:
   void check_region(std::span<const node_id> ops) const {
     if (ops.empty()) throw bad_region("a region is empty; expected at least one op");
-    if (is_reentered(lab.graph(), ops)) {
-      throw bad_region("a path leaves and re-enters the region from " + quote(lab.graph().name(ops.front())) + " to " +
-                       quote(lab.graph().name(ops.back())) + ", so it cannot be cut out");
+    if (is_reentered(runs.graph(), ops)) {
+      throw bad_region("a path leaves and re-enters the region from " + quote(runs.graph().name(ops.front())) + " to " +
+                       quote(runs.graph().name(ops.back())) + ", so it cannot be cut out");
     }
   }
 
   void index_groups() {
-    groups_ = fusion_groups(lab.graph());
-    group_of_.resize(lab.graph().node_count());
+    groups_ = fusion_groups(runs.graph());
+    group_of_.resize(runs.graph().node_count());
     for (std::size_t group = 0; group < groups_.size(); ++group) {
       for (const node_id n : groups_[group]) group_of_[to_index(n)] = static_cast<std::uint32_t>(group + 1);
     }

@@ -11,6 +11,9 @@
 
 namespace culprit::detail {
 
+/// A region's ops, and the values that it exposes.
+using region_key = std::pair<std::vector<node_id>, std::vector<value_id>>;
+
 class stopwatch {
  public:
   explicit stopwatch(budget limits) : limits_(std::move(limits)) {}
@@ -38,8 +41,7 @@ class reference_run {
     try {
       bound.window_bytes == 0 ? record(graph.ops(), graph.ops()) : record_unit_by_unit();
     } catch (...) {
-      throw reference_error("the reference fails on the whole graph, so nothing can be blamed: " +
-                            printable(current_failure().message));
+      throw reference_error(failure_of_whole + printable(current_failure().message));
     }
     if (bound.on_reference) bound.on_reference(values_);
   }
@@ -56,6 +58,29 @@ class reference_run {
     return out;
   }
 
+  /// All ops, exposing only what the graph returns.
+  [[nodiscard]] region_key whole() const {
+    const graph_index& graph = *bound_.graph;
+    std::vector<value_id> outputs(graph.outputs().begin(), graph.outputs().end());
+    std::erase_if(outputs, [&](value_id v) { return !is_computed(graph, v); });
+    sort_unique(outputs);
+    return {{graph.ops().begin(), graph.ops().end()}, std::move(outputs)};
+  }
+
+  /// What a run of the region is judged against. For the whole graph that is the reference's run of it as it
+  /// is, since exposing values can change what a backend computes. Where it does, so it is for every region.
+  [[nodiscard]] std::vector<any_value> expected_of(const region_ids& region) const {
+    if (region.ops.size() == bound_.graph->ops().size() && region.outputs == whole().second) {
+      if (!plain_) run_plainly(region);
+      return *plain_;
+    }
+    const auto again = depends_on_exposure_ ? rerun(region, gather(region.inputs)) : std::nullopt;
+    return again ? *again : gather(region.outputs);
+  }
+
+  /// Whether its outputs for the whole graph differ from those that it gave with every value exposed.
+  [[nodiscard]] bool depends_on_exposure() const { return depends_on_exposure_; }
+
   /// Runs a region again. Nothing if the reference refuses it; `why` then has its message.
   std::optional<std::vector<any_value>> rerun(const region_ids& region, std::span<const any_value> inputs,
                                               std::string* why = nullptr) const {
@@ -70,6 +95,19 @@ class reference_run {
   }
 
  private:
+  static constexpr const char* failure_of_whole = "the reference fails on the whole graph, so nothing can be blamed: ";
+
+  void run_plainly(const region_ids& whole) const {
+    std::string why;
+    plain_ = rerun(whole, gather(whole.inputs), &why);
+    if (!plain_) throw reference_error(failure_of_whole + printable(why));
+    for (std::size_t i = 0; i < whole.outputs.size(); ++i) {
+      comparison figures;
+      const value_id v = whole.outputs[i];
+      if (!bound_.judge(v, (*plain_)[i], (*this)[v], figures).passed) depends_on_exposure_ = true;
+    }
+  }
+
   void record(std::span<const node_id> ops, std::span<const node_id> exposed) {
     const region_ids region = cut(*bound_.graph, {ops.begin(), ops.end()}, observable(*bound_.graph, exposed));
     std::vector<any_value> results = bound_.reference(region, gather(region.inputs));
@@ -94,6 +132,8 @@ class reference_run {
   const binding& bound_;
   const stopwatch& clock_;
   std::vector<any_value> values_;
+  mutable std::optional<std::vector<any_value>> plain_;
+  mutable bool depends_on_exposure_ = false;
 };
 
 }  // namespace culprit::detail

@@ -62,6 +62,7 @@ inline std::string headline(const report& r) {
     case verdict::unexplained: break;
   }
   if (!r.stopped.empty()) return r.stopped;
+  if (!r.obstacle.empty()) return abridged(r.obstacle, 400);
   if (r.whole && r.whole->kind == status::invalid && r.culprits.empty())
     return "the candidate does not support the graph";
   if (r.whole && r.whole->unwanted && r.culprits.empty())
@@ -69,6 +70,61 @@ inline std::string headline(const report& r) {
   if (r.healed && r.healed->passed()) return "the plan passes, but a failing region could not be narrowed to its cause";
   return r.culprits.empty() ? "the graph fails, and no node was shown to be the cause"
                             : "the graph still fails with these nodes on the reference";
+}
+
+/// The culprits that have an entry of their own: of several alike, the first stands for all.
+inline std::vector<std::size_t> entries_of(const report& r) {
+  std::vector<std::size_t> out;
+  for (std::size_t i = 0; i < r.culprits.size(); ++i) {
+    if (r.culprits[i].like.value_or(i) == i) out.push_back(i);
+  }
+  return out;
+}
+
+inline std::vector<std::size_t> look_alikes_of(const report& r, std::size_t number) {
+  std::vector<std::size_t> out;
+  for (std::size_t i = 0; i < r.culprits.size(); ++i) {
+    if (r.culprits[i].like == number) out.push_back(i);
+  }
+  return out;
+}
+
+/// "24 nodes alike", or nothing.
+inline std::string alike_text(const report& r, std::size_t number) {
+  const std::size_t count = look_alikes_of(r, number).size();
+  return count == 0 ? "" : counted(count, r.culprits[number].nodes.size() == 1 ? "node" : "group") + " alike";
+}
+
+/// Each other look-alike, by its last node.
+inline std::string others_text(const report& r, std::size_t number, std::size_t most) {
+  const std::vector<std::size_t> alike = look_alikes_of(r, number);
+  std::string out;
+  for (std::size_t i = 1; i < std::min(alike.size(), most + 1); ++i)
+    out += (i == 1 ? "" : ", ") + printable(r.graph->name(r.culprits[alike[i]].nodes.back()));
+  return alike.size() > most + 1 ? out + ", and " + std::to_string(alike.size() - most - 1) + " more" : out;
+}
+
+/// "alone: 3 failed; control: 2 passed". The runs without each member are added up.
+inline std::string runs_text(const finding& found) {
+  std::vector<proof_run> runs;
+  for (const proof_run& run : found.proof) {
+    const bool is_drop = run.role.starts_with("without ");
+    if (!is_drop || runs.empty() || !runs.back().role.starts_with("without "))
+      runs.push_back({is_drop ? "without one member" : run.role, nullptr});
+    runs.back().failures += run.failures;
+    runs.back().passes += run.passes;
+  }
+  std::string out;
+  for (const proof_run& run : runs) {
+    out += (out.empty() ? "" : "; ") + run.role;
+    if (run.failures > 0) out += ": " + std::to_string(run.failures) + " failed";
+    if (run.passes > 0) out += (run.failures > 0 ? ", " : ": ") + std::to_string(run.passes) + " passed";
+  }
+  return out;
+}
+
+inline std::string doubt_text(const graph_index& graph, const doubt& suspect) {
+  return nodes_text(graph, suspect.nodes, 4) + ", not proved: " + printable(suspect.reason);
 }
 
 inline std::string culprit_text(const report& r, std::size_t number) {
@@ -143,6 +199,9 @@ inline std::string advice_text(const report& r) {
     case verdict::unexplained: break;
   }
   if (!r.stopped.empty()) return "search again with a larger budget; a work folder keeps the probes between searches";
+  if (!r.obstacle.empty())
+    return r.smallest_failing ? "give the candidate more room, or run the graph in smaller parts"
+                              : "mend the candidate's setup, and search again; a work folder keeps the probes that ran";
   if (!r.smallest_failing && r.healed && r.healed->passed()) return "run the graph by the fallback plan";
   return r.smallest_failing ? "save a reproducer of the smallest failing region, and read the log of probes"
                             : "read the log of probes";

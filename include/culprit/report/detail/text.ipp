@@ -9,12 +9,15 @@ namespace detail {
 /// Two lines each if there are several, so that three still fit in ten lines.
 inline void write_culprit(std::ostream& out, const report& r, std::size_t number) {
   const finding& found = r.culprits[number];
-  const bool is_alone = r.culprits.size() == 1;
+  const bool is_alone = entries_of(r).size() == 1;
+  const std::string alike = alike_text(r, number), runs = runs_text(found);
   const std::string inputs = inputs_text(r, number), remarks = remarks_text(found);
-  out << "culprit " << number + 1 << ": " << culprit_text(r, number);
+  out << "culprit " << number + 1 << ": " << alike << (alike.empty() ? "" : ", the first ") << culprit_text(r, number);
   if (!inputs.empty()) out << (is_alone ? "\n  reads: " : " reads ") << inputs;
   out << "\n  " << evidence_text(*r.graph, found);
   if (!remarks.empty()) out << (is_alone ? "\n  " : "; ") << remarks;
+  if (!runs.empty()) out << (is_alone ? "\n  runs: " : " (") << runs << (is_alone ? "" : ")");
+  if (!alike.empty()) out << "\n  the others: " << others_text(r, number, 8);
   out << '\n';
   const std::string& log = found.evidence.log;
   if (is_alone && !found.evidence.message.ends_with(log.substr(log.rfind('\n') + 1))) out << log_text(log, 1);
@@ -33,6 +36,7 @@ inline void write_sources(std::ostream& out, const report& r) {
   std::vector<node_id> harmless;
   for (const error_source& source : r.harmless) harmless.push_back(source.node);
   if (!harmless.empty()) out << "harmless differences: " << nodes_text(*r.graph, harmless, most) << '\n';
+  for (const doubt& suspect : first_few(r.doubts, most)) out << "doubt: " << doubt_text(*r.graph, suspect) << '\n';
   for (const outcome& other : detail::first_few(r.other_failures, most)) {
     out << "also met, in " << nodes_text(*r.graph, other.region->ops, 3) << ": " << outcome_text(*r.graph, other)
         << '\n';
@@ -56,14 +60,14 @@ std::string to_string(const step& s, const graph_index& graph) {
 std::ostream& operator<<(std::ostream& out, const report& r) {
   const graph_index& graph = *r.graph;
   out << to_string(r.verdict) << ": " << detail::headline(r) << '\n';
-  if (r.whole && !r.whole->passed() && r.culprits.size() < 3)
+  const std::vector<std::size_t> entries = detail::entries_of(r);
+  if (r.whole && !r.whole->passed() && entries.size() < 3)
     out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
   for (const std::string& warning : r.warnings) out << "warning: " << warning << '\n';
   if (r.intermittent) out << "the candidate is intermittent: two runs of one region disagreed\n";
-  for (std::size_t i = 0; i < std::min(r.culprits.size(), detail::most_summaries); ++i)
-    detail::write_culprit(out, r, i);
-  if (r.culprits.size() > detail::most_summaries)
-    out << "and " << r.culprits.size() - detail::most_summaries << " more\n";
+  for (const std::size_t number : detail::first_few(entries, detail::most_summaries))
+    detail::write_culprit(out, r, number);
+  if (entries.size() > detail::most_summaries) out << "and " << entries.size() - detail::most_summaries << " more\n";
   detail::write_sources(out, r);
   if (r.smallest_failing)
     out << "smallest failing region: " << detail::nodes_text(graph, r.smallest_failing->region->ops) << '\n';

@@ -34,8 +34,11 @@ class journal {
     std::ifstream stream(file_, std::ios::binary);
     std::size_t runs = 0;
     bool has_header = false;
+    off_t read = -1;  // each line but the first follows a newline
     for (std::string line; std::getline(stream, line);) {
       const std::optional<document> entry = whole_entry(line);
+      read += static_cast<off_t>(line.size()) + 1;
+      if (entry && !entry->contains("failure")) sound_bytes_ = read;
       if (entry && entry->contains("identity")) has_header = true;
       if (!entry || !entry->contains("key")) continue;
       earlier_[entry->at("key")].push_back(*entry);
@@ -63,6 +66,7 @@ class journal {
 
   void append(document entry) {
     // The first newline ends a line that a full disk or a kill may have torn.
+    const bool is_failure = entry.contains("failure");
     const std::string line = '\n' + sealed(std::move(entry), -1);
     const std::lock_guard lock(mutex_);
     for (std::string_view rest = line; !rest.empty();) {
@@ -71,6 +75,15 @@ class journal {
         throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
       rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
     }
+    if (!is_failure) sound_bytes_ = ::lseek(out_.get(), 0, SEEK_END);
+  }
+
+  /// Drops the failures since the candidate last gave values. They were those of a device that was lost, and
+  /// would be replayed once it is back.
+  void drop_latest_failures() {
+    const std::lock_guard lock(mutex_);
+    if (::ftruncate(out_.get(), sound_bytes_) != 0)
+      throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
   }
 
  private:
@@ -121,6 +134,7 @@ class journal {
 
   std::filesystem::path folder_, file_;
   descriptor lock_, out_;
+  off_t sound_bytes_ = 0;  // up to the end of the last line that is no failure
   std::mutex mutex_;
   std::map<std::string, std::deque<document>> earlier_;
 };

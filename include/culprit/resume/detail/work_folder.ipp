@@ -77,6 +77,10 @@ class workplace {
     if (!note.empty() && chosen_.on_note) chosen_.on_note(note);
   }
 
+  void forget_loss() {
+    if (journal_) journal_->drop_latest_failures();
+  }
+
   void keep_if_smallest(const outcome& result) {
     if (!journal_ || !result.failed() || result.unwanted || result.region->ops.size() >= smallest_) return;
     smallest_ = result.region->ops.size();
@@ -146,6 +150,7 @@ void work_folder::attach(detail::binding& bound, detail::value_codec codec) cons
     return plain->judge(v, place->cache.open(expected), place->cache.open(actual), figures);
   };
   bound.on_reference = [=](values all) { place->open_journal(all, plain->rule); };
+  bound.on_lost = [=] { place->forget_loss(); };
   bound.on_step = [=](const step& s) {
     place->keep_if_smallest(s.result);
     if (plain->on_step) plain->on_step(s);

@@ -5,5 +5,7 @@
 
 void culprit::search::adaptive::operator()(prober& p, findings& out) const {
   if (flaky_passes == 0) throw bad_input("flaky_passes is 0; expected at least 1");
-  detail::adaptive_driver(p, out, detail::checked_tolerance(rounding, "rounding"), flaky_passes).run();
+  detail::prober_state::of(p).runs.flaky_passes = flaky_passes;
+  detail::prober_state::of(p).runs.takes_runs_as_they_come = false;
+  detail::adaptive_driver(p, out, detail::checked_tolerance(rounding, "rounding")).run();
 }

@@ -1,312 +1,203 @@
 #pragma once
 
-#include <culprit/probe/detail/prober_state.hpp>
 #include <culprit/search/detail/drift.hpp>
-#include <culprit/search/detail/hidden.hpp>
-#include <culprit/search/detail/ledger.hpp>
-#include <culprit/search/detail/narrowing.hpp>
+#include <culprit/search/detail/locate_error.hpp>
+#include <culprit/search/detail/mismatch_search.hpp>
 #include <culprit/search/detail/unsupported.hpp>
 #include <optional>
+#include <set>
 
 namespace culprit::detail {
 
-/// Explains one failure after another, until the healed graph passes or nothing more can be shown.
+/// Locates, examines, generalizes and runs the healed graph, until that passes or nothing more can be shown.
 class adaptive_driver {
  public:
-  adaptive_driver(prober& p, findings& out, double rounding, std::size_t flaky_passes)
-      : lab_(prober_state::of(p).lab),
-        healing_(prober_state::of(p).healing),
+  adaptive_driver(prober& p, findings& out, double rounding)
+      : context_(prober_state::of(p), prober_state::of(p).runs.units().touched_by(p.remaining(p.range())), {rounding},
+                 out),
+        oracle_(context_.runs),
+        standings_(context_.standings),
+        healer_(prober_state::of(p).healing),
         out_(out),
-        tracing_(lab_),
-        noise_{rounding},
-        mismatches_(lab_, noise_, flaky_passes, std::string(to_string(status::mismatch))),
-        book_(lab_, tracing_, lab_.units().touched_by(p.remaining(p.range())), out),
-        unsupported_(mismatches_, book_),
-        precedents_(lab_),
-        flaky_passes_(flaky_passes) {
-    lab_.keeps_values = true;
-  }
+        mismatches_(context_),
+        unsupported_(context_.mismatch, standings_) {}
 
   void run() {
-    outcome failure = run_healed();
-    if (!failure.failed()) return;
-    // The rest in one piece stands in for a whole graph that was refused: a trace meets what it throws.
-    const std::optional<outcome> unsplit = book_.healed_count() > 0 ? sweep() : std::nullopt;
-    if (unsplit) failure = *unsplit;
-    for (bool healed_failed = !unsplit;;) {
-      const bool progress = explain_patiently(failure);
-      out_.passes_needed = mismatches_.passes_needed();
-      if (!progress && healed_failed) break;
-      // The split can hide a fault by cutting through it, so look for more before splitting.
-      const std::optional<outcome> more = progress ? sweep() : std::nullopt;
-      healed_failed = !more;
-      out_.passes_needed = mismatches_.passes_needed();
-      failure = more ? *more : run_healed();
-      if (!failure.failed()) return;
+    context_.until_settled([&] {
+      if (const std::optional<outcome> left = explain_all(); left && left->kind == status::mismatch)
+        explain_drift(*left);
+    });
+    const outcome& whole = oracle_.probe_whole().result();
+    const auto is_cause = [&](const finding& found) { return found.failure == whole.kind; };
+    if (whole.failed() && !ranges::any_of(out_.culprits, is_cause) && has_met_victim_) {
+      for (finding& found : out_.culprits) found.failure = whole.kind;
     }
-    if (failure.kind == status::mismatch) explain_drift(failure);
   }
 
  private:
-  /// What the culprits so far say about the first run of the whole graph.
-  enum class account : std::uint8_t { complete, unknown, contradicted };
+  /// Gives the failure that is left, if there is one.
+  std::optional<outcome> explain_all() {
+    constexpr std::size_t most_doubts = 8;  // by then the candidate cannot be searched
+    for (bool is_split_due = false; out_.obstacle.empty() && out_.doubts.size() < most_doubts;) {
+      // The split can hide a fault by cutting through it, so look for more before splitting.
+      const std::optional<outcome> unsplit = is_split_due || standings_.healed_count() == 0 ? std::nullopt : run_rest();
+      const std::size_t before = standings_.healed_count();
+      const outcome failure = unsplit ? *unsplit : run_healed();
+      if (!failure.failed()) return std::nullopt;
+      is_split_due = false;
+      // The rest in one piece stands in for a whole graph that was refused.
+      if (standings_.healed_count() > before) continue;
+      explain(failure);
+      if (standings_.healed_count() > before || !out_.obstacle.empty()) continue;
+      if (!mismatches_.drifts) recheck(failure);
+      if (!unsplit) return failure;
+      is_split_due = true;
+    }
+    return std::nullopt;
+  }
 
   /// With nothing healed, that is the whole graph.
   outcome run_healed() {
-    const bool is_refused = lab_.probe_whole().seen.result.kind == status::invalid;
+    const bool is_refused = oracle_.probe_whole().main().symptom == refusal;
     while (true) {
-      outcome result = healing_.heal(book_.healed(), out_.passes_needed);
+      out_.passes_needed = healed_passes_needed(oracle_, standings_.convicted());
+      outcome result = standings_.healed_count() == 0 ? oracle_.probe_whole().result()
+                                                      : healer_.heal(standings_.healed(), out_.passes_needed).result;
+      context_.mismatch.check_revision();
       if (!is_refused || result.kind != status::invalid || !unsupported_.set_aside(*result.region)) return result;
     }
   }
 
-  /// For the steps after which a flaky pass would start a long search for nothing.
-  [[nodiscard]] std::size_t twice_as_patient(std::size_t usual) const {
-    return lab_.intermittent ? 2 * flaky_passes_ : usual;
-  }
-
-  std::optional<outcome> sweep() {
-    const account was = std::exchange(account_, account::unknown);
-    const unit_list rest = book_.suspects();
+  /// All suspects in one piece, unless the culprits so far account for the whole failure.
+  std::optional<outcome> run_rest() {
+    const account was = std::exchange(mismatches_.explained, account::unknown);
+    const unit_list rest = standings_.suspects();
     if (was == account::complete || rest.empty()) return std::nullopt;
-    const observation& seen = mismatches_.probe(rest, was == account::contradicted ? flaky_passes_ : 1).seen;
-    if (!seen.result.failed() || !mismatches_.following(seen.result).shows(seen)) return std::nullopt;
-    return seen.result;
+    const record& known = context_.mismatch.probe(rest, was == account::contradicted ? oracle_.flaky_passes : 1);
+    const answer given = context_.mismatch.answer_of(known);
+    if (given == answer::refused) standings_.note_other(known.result());
+    return given == answer::fails || given == answer::other_failure ? std::optional(known.result()) : std::nullopt;
   }
 
-  /// Passes that were taken at face value may have misled; if so, it starts again with more care.
-  bool explain_patiently(const outcome& failure) {
-    const std::size_t before = book_.healed_count();
-    const bool was_intermittent = lab_.intermittent;
-    mismatches_.take_note_of_flakiness();
-    try {
-      explain(failure);
-      if (book_.healed_count() == before && !lab_.intermittent && !drifts_) recheck(failure);
-    } catch (const misled&) {
-      return explain_patiently(failure) || book_.healed_count() > before;
-    }
-    if (book_.healed_count() == before && lab_.intermittent != was_intermittent) return explain_patiently(failure);
-    return book_.healed_count() > before;
-  }
-
+  /// Nothing was found, perhaps because passes were believed too soon. A conflict starts the search again.
   void recheck(const outcome& failure) {
-    const bool is_split_run = failure.kind == status::mismatch && book_.healed_count() > 0;
-    if (!is_split_run) return lab_.insist(*failure.region, flaky_passes_ + 1);
-    // The split graph has failed, so the same ops in one piece should fail sooner or later.
-    const unit_list rest = book_.open();
+    const unit_list rest = failure.kind == status::mismatch ? standings_.on_candidate() : suspects_in(failure);
     if (rest.empty()) return;
-    const record& known = mismatches_.probe(rest, 2 * flaky_passes_);
-    if (known.seen.result.failed()) lab_.insist(*known.seen.result.region, flaky_passes_ + 1);
+    // If the split graph has failed, the same ops in one piece should fail sooner or later.
+    const record& known = context_.mismatch.probe(rest, 2 * oracle_.flaky_passes);
+    context_.mismatch.insist(known, failure.kind == status::timeout ? 2 : 2 * oracle_.flaky_passes);
+    // How patient to be follows from how often it fails, which more runs tell better.
+    const std::size_t patience = oracle_.passes_needed();
+    if (!known.is_in_conflict() || ++rechecks_ > 3) return;
+    for (std::size_t run = 0; run < 4 * patience; ++run) static_cast<void>(context_.mismatch.fails_again(known));
+    if (known.counts().failures > 1) throw answers_revised{};
+  }
+
+  [[nodiscard]] unit_list suspects_in(const outcome& failure) const {
+    unit_list suspects = oracle_.units().touched_by(failure.region->ops);
+    std::erase_if(suspects, [&](unit u) { return !standings_.is_open(u); });
+    return suspects;
   }
 
   void explain(const outcome& failure) {
-    if (book_.open().empty()) return;
-    if (failure.kind == status::mismatch) return explain_mismatch();
-    constexpr std::size_t most_cut_failures = 8;  // beyond it, the backend cannot run cuts at all
-    if (cut_failures_ == most_cut_failures) return;
-    const symptom w = mismatches_.following(failure);
-    unit_list suspects = lab_.units().touched_by(failure.region->ops);
-    std::erase_if(suspects, [&](unit u) { return !book_.is_open(u); });
-    lab_.enter("bisecting");
-    const auto narrowed = narrow_error(w, suspects, failure_text(failure), precedents_);
-    if (!narrowed) return;
-    const failing_set group = prove(w, *narrowed, origin::other);
-    // A message that lists all the bad ops of a region gets shorter when one is dropped.
-    for (const unit u : group.units.size() > 1 ? group.units : unit_list()) {
-      const observation& rest = w.probe(without(group.units, u)).seen;
-      if (rest.result.failed() && !rest.ran() && is_abridged(rest.result.signature, group.result().signature))
-        return explain(rest.result);
-    }
-    precedents_.add(group);
-    if (is_caused_by_the_cut(w, group)) {
-      book_.note_other(group.result());
-      book_.heal_without_blame(group.units);
-      ++cut_failures_;
-    } else {
-      book_.blame(w, group, failure.kind);
-    }
+    const symptom w = context_.mismatch.following(oracle_.log.symptom_of(failure));
+    const unit_list scope = w.follows_mismatch() ? standings_.on_candidate() : suspects_in(failure);
+    if (scope.empty() || explain_as_look_alikes(w, scope)) return;
+    if (w.follows_mismatch()) return mismatches_.explain(scope);
+    explain_error(w, scope, failure_text(failure));
   }
 
-  /// Some backends throw on a node only because its inputs no longer come from their producers.
-  bool is_caused_by_the_cut(const symptom& w, const failing_set& group) {
-    const outcome& whole = lab_.probe_whole().seen.result;
-    if (group.result().signature == whole.signature || group.result().message == wrong_gradient_message) return false;
-    if (whole.kind == status::mismatch) {
-      // The whole graph ran these nodes without it, unless that was luck.
-      lab_.insist(*whole.region, flaky_passes_ + 1);
-      if (!lab_.intermittent) return true;
-    }
-    const unit_list uncut = flagged(lab_.units().upstream(group.units));
-    const observation& seen = w.probe(uncut).seen;
-    return seen.ran() && !w.test(uncut, flaky_passes_);
-  }
-
-  void explain_mismatch() {
-    const std::size_t before = book_.healed_count();
-    const bool was_intermittent = lab_.intermittent;
-    const auto stuck = [&] { return book_.healed_count() == before && lab_.intermittent == was_intermittent; };
-    drifts_ = false;
-    for (std::size_t run = 0; run < twice_as_patient(1) && stuck(); ++run) explain_by_trace();
-    if (before == 0 && book_.healed_count() > 0)
-      account_ = account_for(lab_.reference().gather(tracing_.outputs(), trace_->differing));
-    if (!stuck()) return;
-
-    const bool trace_fails = trace_->seen.ran() && !ends_of_trace().passed;
-    if (trace_fails) explain_amplified();
-    const bool same_failure =
-        trace_fails && (before > 0 || account_for(lab_.reference().gather(tracing_.outputs(), trace_->differing)) !=
-                                          account::contradicted);
-    while (!same_failure && stuck() && explain_hidden()) {
-    }
-    drifts_ = (drifts_ || trace_fails) && stuck() && !unconfirmed_;
-  }
-
-  [[nodiscard]] judgement ends_of_trace() const {
-    const std::vector<value_id> ends = sinks(lab_.graph(), trace_->seen.result.region->ops);
-    return tracing_.judge(ends, lab_.reference().gather(ends), lab_.reference().gather(ends, trace_->differing));
-  }
-
-  /// Whether `predicted` are the outputs that the whole graph gave.
-  account account_for(const std::optional<std::vector<any_value>>& predicted) {
-    const observation& whole = lab_.probe_whole().seen;
-    if (!predicted || !whole.ran()) return account::unknown;
-    if (!tracing_.judge(tracing_.outputs(), *predicted, whole.values).passed) return account::contradicted;
-    const bool masked = ranges::any_of(whole.judgements, [](const judgement& j) { return j.has_nonfinite; });
-    return masked || deferred_ ? account::unknown : account::complete;
-  }
-
-  void explain_by_trace() {
-    lab_.enter("tracing");
-    lab_.narrow_to(lab_.units().ops(book_.open()).size());
-    const trace& t = trace_.emplace(tracing_.run(book_.open()));
-    if (!t.seen.ran()) book_.note_other(t.seen.result);
-    if (out_.error_path.empty()) out_.error_path = t.path;
-    noise_.level = std::max(noise_.level, t.noise_level());
-    const std::size_t before = book_.healed_count();
-    deferred_ = unconfirmed_ = false;
-    std::vector<trace::entry> wrong = t.entries, right_alone;
-    std::erase_if(wrong, [&](const trace::entry& e) { return e.added.passed || !noise_.is_exceeded_by_one(e.added); });
-    lab_.enter("confirming");
-    for (std::size_t at = 0; at < wrong.size(); ++at) {
-      const trace::entry& e = wrong[at];
-      if (!book_.is_open(e.where)) continue;
-      lab_.narrow_to(wrong.size() - at);
-      const bool is_harmful = tracing_.is_harmful(t, e.where);
-      if (is_harmful)
-        mismatches_.look_ahead(wrong.size() - at, [&](std::size_t i) { return unit_list{wrong[at + i].where}; });
-      if (!is_harmful) {
-        book_.excuse(e.where, e.added.error);
-      } else if (!blame_alone(e.where, 1)) {
-        right_alone.push_back(e);
+  /// A trace finds all wrong nodes at once, so this is for the faults that it cannot show.
+  bool explain_as_look_alikes(const symptom& w, const unit_list& scope) {
+    const std::size_t before = standings_.healed_count();
+    for (; generalized_ < standings_.convicted().size() && standings_.healed_count() == before; ++generalized_) {
+      const std::shared_ptr<const examined_set> model = standings_.convicted()[generalized_];
+      if (model->is_inherited || model->symptom != w.id() ||
+          (w.follows_mismatch() && is_pinned(oracle_, model->set.units)))
+        continue;
+      oracle_.enter("trying look-alikes");
+      unit_list suspects = scope;
+      std::erase_if(suspects, [&](unit u) { return !standings_.is_suspect(u); });
+      const std::vector<failing_set> failing = failing_look_alikes(w, look_alikes(oracle_, model->set.units, suspects));
+      for (std::size_t member = 0; model->set.units.size() > 1 && member < model->set.units.size(); ++member) {
+        std::vector<unit_list> rests;
+        for (const failing_set& like : failing) rests.push_back(without(like.units, like.units[member]));
+        clear_in_batches(w, rests);
+      }
+      constexpr std::size_t few = 4;  // of more, the first stands for the harm that they do
+      for (const failing_set& like : failing) {
+        if (w.follows_mismatch()) {
+          mismatches_.take_group(like, failing.size() >= few);
+        } else {
+          context_.enter(w, context_.examine(w, like), w.kind());
+        }
       }
     }
-    for (const trace::entry& e : right_alone) {
-      if (!book_.is_open(e.where)) continue;
-      // It may be wrong only on the bad values that it was handed; the next round will tell.
-      // Otherwise it is tried again first: a flaky node is likelier than a pair.
-      if (e.tainted && book_.healed_count() > before) {
-        deferred_ = true;
-      } else if (!blame_alone(e.where, twice_as_patient(flaky_passes_ - 1)) && !blame_with_partners(e.where)) {
-        unconfirmed_ = true;
+    return standings_.healed_count() > before;
+  }
+
+  /// Follows one error, and turns to any other failure that it meets on the way, once for each.
+  void explain_error(const symptom& followed, unit_list scope, std::string message) {
+    const std::size_t before = standings_.healed_count();
+    std::vector<std::pair<symptom_id, unit_list>> pending{{followed.id(), std::move(scope)}};
+    std::set<symptom_id> met{followed.id()};
+    if (wrong_values_lead_nowhere_) met.insert(wrong_value);
+    while (!pending.empty() && standings_.healed_count() == before && out_.obstacle.empty()) {
+      const symptom w = followed.following(pending.back().first);
+      const unit_list suspects = pending.back().second;
+      if (w.follows_mismatch()) {
+        mismatches_.explain(suspects);
+        has_met_victim_ = has_met_victim_ || standings_.healed_count() > before;
+        wrong_values_lead_nowhere_ = standings_.healed_count() == before;
+        pending.pop_back();
+        continue;
       }
+      oracle_.enter("bisecting");
+      std::optional<failing_set> guess = locate_by_message(w, suspects, std::exchange(message, {}));
+      if (!guess)
+        guess = locate_error(w, suspects, [&](const record& other) { return met.insert(other.main().symptom).second; });
+      if (guess && !w.shows(guess->probe->main())) {
+        pending.emplace_back(guess->probe->main().symptom, guess->units);
+        message = failure_text(guess->result());
+        continue;
+      }
+      pending.pop_back();
+      const auto cause = guess ? context_.enter(w, context_.examine(w, *guess), w.kind()) : std::nullopt;
+      if (!cause) continue;
+      has_met_victim_ = true;
+      mismatches_.take_group(*cause, true);
     }
-  }
-
-  bool blame_alone(unit u, std::size_t passes) {
-    const record& known = mismatches_.probe({u}, passes);
-    const observation& seen = known.seen;
-    const auto is_wrong = [&](const judgement& j) { return !j.passed && noise_.is_exceeded_by_one(j); };
-    if (!seen.result.failed() || (seen.ran() && !ranges::any_of(seen.judgements, is_wrong))) return false;
-    book_.blame(mismatches_, {{u}, &known}, status::mismatch);
-    return true;
-  }
-
-  bool blame_with_partners(unit u) {
-    const auto narrowed = narrow_partners(mismatches_, tracing_, book_.open(), u);
-    if (narrowed) book_.blame(mismatches_, prove(mismatches_, *narrowed, origin::trace), status::mismatch);
-    return !book_.is_open(u);
-  }
-
-  /// An error far above rounding can stay within the tolerance until later nodes scale it up.
-  void explain_amplified() {
-    std::vector<trace::entry> quiet = trace_->entries;
-    std::erase_if(quiet,
-                  [&](const trace::entry& e) { return !e.added.passed || !noise_.is_exceeded_by_many(e.added); });
-    sort_by(quiet, [](const trace::entry& e) { return -e.added.error; });
-    quiet.resize(std::min<std::size_t>(quiet.size(), 8));
-    for (const trace::entry& e : quiet) {
-      if (!tracing_.is_harmful(*trace_, e.where)) continue;
-      const std::vector<bool> reached = lab_.units().downstream({&e.where, 1});
-      unit_list path = book_.suspects();
-      std::erase_if(path, [&](unit u) { return !reached[u]; });
-      const auto prefix = path.empty() ? std::nullopt : shortest_prefix(mismatches_, path, 0);
-      const auto narrowed = prefix ? narrow_back(mismatches_, *prefix) : std::nullopt;
-      if (narrowed) return book_.blame(mismatches_, prove(mismatches_, *narrowed, origin::trace), status::mismatch);
-    }
-  }
-
-  /// True if it cleared a group as harmless, so that another look may find the real one.
-  bool explain_hidden() {
-    lab_.enter("looking for a fusion");
-    const unit_list suspects = book_.suspects();
-    const auto narrowed = suspects.empty() ? std::nullopt : narrow_hidden(mismatches_, tracing_, suspects);
-    if (!narrowed) return false;
-    const auto only_drifts = [&](const failing_set& group) {
-      const bool is_rounding = is_amplified_rounding(mismatches_, tracing_, group);
-      drifts_ = drifts_ || is_rounding;
-      return is_rounding;
-    };
-    // A proof takes several probes for each unit, which would be wasted on rounding.
-    constexpr std::size_t large = 16;
-    if (narrowed->units.size() > large && only_drifts(*narrowed)) return false;
-    const failing_set group = prove(mismatches_, *narrowed, origin::hidden);
-    if (only_drifts(group)) return false;
-    // A group that throws once it is cut has no values of its own; its wider form has.
-    const observation& seen = (group.probe->seen.ran() ? group : *narrowed).probe->seen;
-    const value_map wrong = replayer::differing(seen);
-    if (!tracing_.is_harmful(wrong)) {
-      book_.excuse(mismatches_.first_wrong(seen).value_or(group.units.back()), seen.result.score);
-      return true;
-    }
-    if (book_.healed_count() == 0) account_ = account_for(tracing_.carry(wrong));
-    book_.blame(mismatches_, group, status::mismatch);
-    return false;
   }
 
   void explain_drift(const outcome& failure) {
-    if (!trace_ || !trace_->seen.ran() || trace_->scope != book_.open()) return;
-    const observation& whole = lab_.probe_whole().seen;
+    const std::optional<trace>& latest = mismatches_.latest;
+    if (!latest || !latest->seen.ran() || latest->scope != standings_.on_candidate()) return;
+    const record& whole = oracle_.probe_whole();
     const bool is_slight =
-        book_.healed_count() == 0 && failure.region == whole.result.region && !mismatches_.shows(whole);
-    const bool adds_rounding = !trace_->entries.empty() && book_.healed_count() > 0 && !unconfirmed_;
-    if (!drifts_ && !is_slight && !adds_rounding) return;
-    const drift_analysis analysis(lab_, tracing_, *trace_);
+        standings_.healed_count() == 0 && failure.region == whole.region && !context_.mismatch.shows(whole.main());
+    const bool adds_rounding = !latest->entries.empty() && standings_.healed_count() > 0 && !mismatches_.unconfirmed;
+    if (!mismatches_.drifts && !is_slight && !adds_rounding) return;
+    const drift_analysis analysis(oracle_, context_.replay, *latest);
     out_.drift = analysis.ranking();
-    const auto cure = analysis.find_cure(healing_, book_.healed(), out_.passes_needed);
+    const auto cure = analysis.find_cure(healer_, standings_.healed(), out_.passes_needed);
     if (!cure) return;
-    book_.heal_without_blame(*cure);
+    standings_.heal_without_blame(*cure);
     // Fusion alone changed the rounding, so no node stands out.
     if (out_.drift.empty()) {
-      for (const node_id n : lab_.units().ops(*cure)) out_.drift.push_back({n});
+      for (const node_id n : oracle_.units().ops(*cure)) out_.drift.push_back({n});
     }
   }
 
-  oracle& lab_;
-  healer& healing_;
+  search_context context_;
+  oracle& oracle_;
+  ledger& standings_;
+  healer& healer_;
   findings& out_;
-  replayer tracing_;
-  noise_floor noise_;
-  symptom mismatches_;
-  ledger book_;
+  mismatch_search mismatches_;
   unsupported_units unsupported_;
-  generalizer precedents_;
-  std::size_t flaky_passes_;
-  std::optional<trace> trace_;  // the latest
-  account account_ = account::unknown;
-  std::size_t cut_failures_ = 0;
-  bool deferred_ = false;     // a suspect of that trace waits for the next round
-  bool unconfirmed_ = false;  // one could not be made to fail again
-  bool drifts_ = false;       // it failed, and no node stood out
+  std::size_t generalized_ = 0, rechecks_ = 0;
+  bool has_met_victim_ = false;
+  bool wrong_values_lead_nowhere_ = false;  // following one, during the search for an error, found no culprit
 };
 
 }  // namespace culprit::detail

@@ -4,6 +4,9 @@
 #include <culprit/search/detail/conclude.hpp>
 #include <culprit/search/detail/culprit_summary.hpp>
 #include <culprit/search/detail/passes.hpp>
+#include <culprit/search/detail/prove.hpp>
+#include <culprit/search/detail/review.hpp>
+#include <culprit/search/detail/warnings.hpp>
 #include <functional>
 #include <utility>
 
@@ -20,7 +23,7 @@ inline std::optional<outcome> smallest_failing(const report& r) {
   const outcome* smallest = followed;
   for (const step& s : r.steps) {
     const std::vector<node_id>& ops = s.result.region->ops;
-    if (s.result.signature != followed->signature || ops.size() >= smallest->region->ops.size()) continue;
+    if (!is_same_failure(s.result, *followed) || ops.size() >= smallest->region->ops.size()) continue;
     if (!ranges::any_of(ops, [&](node_id n) -> bool { return explained[to_index(n)]; })) smallest = &s.result;
   }
   return *smallest;
@@ -45,100 +48,230 @@ inline void set_aside_unwanted(findings& found) {
   std::erase_if(found.culprits, [](const finding& f) { return f.evidence.unwanted; });
 }
 
-inline bool has_no_finite_output(oracle& lab) {
-  const std::shared_ptr<const region_ids>& whole = lab.probe_whole().seen.result.region;
-  if (!whole) return false;
-  for (const value_id v : whole->outputs) {
-    bool has_tensor = false, has_number = false;
-    lab.bound().for_each_view(lab.bound().open(lab.reference()[v]), [&](const tensor_view& view) {
-      has_tensor = true;
-      has_number = has_number || view.location != device::cpu || compare(view, view).finite_pairs > 0;
+/// One call of `find`: the whole graph, the policy, its suspects' examination, the healed graph, and the proofs.
+class conclusion {
+ public:
+  conclusion(prober& p, const named_policy& policy)
+      : prober_(p), state_(prober_state::of(p)), oracle_(state_.runs), policy_(policy) {}
+
+  report reach() && {
+    oracle_.policy = policy_.name;
+    oracle_.takes_runs_as_they_come = false;
+    until_stopped([&] {
+      if (!run_whole()) search_and_heal();
     });
-    if (has_number || !has_tensor) return false;
+    set_aside_unwanted(found_);
+    for (const finding& suspect : suspects_) doubt_of(suspect, "the search ended before it was examined");
+    for (const finding& f : found_.culprits) append(blamed_, f.examined->set.units);
+    sort_unique(blamed_);
+    for (finding& examined : found_.culprits) convict_if_proved(std::move(examined));
+    until_stopped([&] {
+      pass_search passes(oracle_, found_.passes_needed, report_.pass_runs);
+      for (finding& f : report_.culprits) {
+        if (has_passed_healed() && is_going_on()) passes.find_cure(f);
+      }
+    });
+    decide_verdict();
+    fill_in();
+    return std::move(report_);
   }
-  return !whole->outputs.empty();
-}
 
-inline std::vector<std::string> doubts_about(const report& r, oracle& lab) {
-  if (r.verdict == verdict::clean && has_no_finite_output(lab))
-    return {"the outputs hold no finite number, so this says little; try other inputs"};
-  const auto gave_nothing = [](const finding& f) { return f.evidence.kind != status::mismatch; };
-  if (r.verdict == verdict::found && r.culprits.size() > 1 && r.plan.ops_on(side::candidate).empty() &&
-      ranges::all_of(r.culprits, gave_nothing))
-    return {"the candidate fails on every op, so its setup may be at fault, and not these nodes"};
-  return {};
-}
+ private:
+  [[nodiscard]] bool has_passed_healed() const { return report_.healed && report_.healed->passed(); }
+  [[nodiscard]] bool is_going_on() const { return report_.stopped.empty() && !is_lost_; }
 
-report conclude(prober& p, const named_policy& policy) {
-  oracle& lab = prober_state::of(p).lab;
-  lab.policy = policy.name;
-  report r;
-  findings found;
-  unit_list healed;
-  try {
-    r.whole = lab.probe_whole().seen.result;
-    if (r.whole->passed()) r.verdict = verdict::clean;
-    lab.enter("searching");
-    if (!r.whole->passed()) policy.run(p, found);
-    set_aside_unwanted(found);
-    std::vector<node_id> ops = found.also_healed;
-    for (const finding& f : found.culprits) {
-      check_evidence(lab.graph(), f);
+  /// False if a budget or a lost candidate ended the step.
+  bool until_stopped(const auto& step) {
+    try {
+      step();
+      return true;
+    } catch (const out_of_budget& stop) {
+      if (is_going_on()) report_.stopped = stop.what();
+    } catch (const candidate_lost& loss) {
+      if (is_going_on()) found_.obstacle = loss.what();
+      is_lost_ = true;
+    }
+    return false;
+  }
+
+  /// True if it passes. An error of it may later prove to have been an outage.
+  bool run_whole() {
+    report_.whole = oracle_.probe_whole().result();
+    return report_.whole->passed();
+  }
+
+  void search_and_heal() {
+    oracle_.enter("searching");
+    try {
+      policy_.run(prober_, found_);
+    } catch (...) {
+      take_unexamined();
+      throw;
+    }
+    set_aside_unwanted(found_);
+    for (const finding& f : found_.culprits) check_evidence(oracle_.graph(), f);
+    take_unexamined();
+    if (!suspects_.empty()) suspect_review(state_, found_).run(suspects_);
+    set_aside_unwanted(found_);
+    if (run_whole()) {
+      found_ = {};
+    } else if (found_.obstacle.empty()) {
+      heal();
+    }
+  }
+
+  /// A policy of the user's may pass on what `adaptive` found, but not change it.
+  void take_unexamined() {
+    const auto is_examined = [&](const finding& f) {
+      return f.examined && f.evidence.region == f.examined->set.probe->region &&
+             oracle_.units().touched_by(f.nodes) == f.examined->set.units &&
+             !(f.examined->is_inherited && oracle_.is_unsteady);
+    };
+    std::vector<finding> kept;
+    for (finding& f : found_.culprits) {
+      if (!f.nodes.empty()) (is_examined(f) ? kept : suspects_).push_back(std::move(f));
+    }
+    found_.culprits = std::move(kept);
+  }
+
+  void heal() {
+    std::vector<node_id> ops = found_.also_healed;
+    std::vector<std::shared_ptr<const examined_set>> convicted;
+    for (const finding& f : found_.culprits) {
       append(ops, f.nodes);
+      convicted.push_back(f.examined);
     }
-    if (!ops.empty()) {
-      healed = lab.units().touched_by(ops);
-      r.healed = prober_state::of(p).healing.heal(healed, found.passes_needed);
-    }
-    if (r.healed && r.healed->passed()) {
-      if (!found.unproved && !found.drift.empty()) r.verdict = verdict::drift;
-      if (!found.unproved && !found.culprits.empty()) r.verdict = verdict::found;
-      pass_search passes(lab, found.passes_needed, r.pass_runs);
-      for (finding& f : found.culprits) passes.find_cure(f);
-    }
-  } catch (const out_of_budget& stop) {
-    r.stopped = stop.what();
-    set_aside_unwanted(found);
+    if (ops.empty()) return;
+    const unit_list healed = oracle_.units().touched_by(ops);
+    found_.passes_needed = std::max(found_.passes_needed, healed_passes_needed(oracle_, convicted));
+    const healing& result = state_.healing.heal(healed, found_.passes_needed);
+    if (result.result.passed() && !result.refusals.empty()) check_widened_plan(result, healed);
+    report_.healed = result.result;
+    report_.plan = result.plan;
   }
 
-  r.graph = lab.bound().graph;
-  r.culprits = std::move(found.culprits);
-  sort_by(r.culprits, [](const finding& f) { return f.nodes.empty() ? 0 : to_index(f.nodes.front()); });
-  for (const finding& f : first_few(r.culprits, most_summaries)) r.summaries.push_back(summarize(lab, f));
-  r.error_path = std::move(found.error_path);
-  r.harmless = std::move(found.harmless);
-  r.drift = std::move(found.drift);
-  r.other_failures = std::move(found.other_failures);
-  if (r.verdict != verdict::clean && !(r.healed && r.healed->passed()))
-    healed = lab.units().touched_by(lab.graph().ops());
-  r.plan = lab.plan(healed);
-  r.intermittent = lab.intermittent;
-  r.policy = lab.policy;
-  r.probes = lab.probes();
-  r.ops_compiled = lab.candidate().ops_compiled;
-  r.steps = lab.steps;
-  r.warnings = doubts_about(r, lab);
-  if (r.verdict == verdict::unexplained) r.smallest_failing = found.unproved ? found.unproved : smallest_failing(r);
-  return r;
-}
+  /// A plan that was widened round refused cuts may hide another fault among the ops that it took in.
+  void check_widened_plan(const healing& widened, const unit_list& healed) {
+    const outcome& refused = widened.refusals.front();
+    if (!ranges::any_of(found_.other_failures, [&](const outcome& known) { return is_same_failure(known, refused); }))
+      found_.other_failures.push_back(refused);
+    unit_list rest = oracle_.units().touched_by(oracle_.graph().ops());
+    std::erase_if(rest, [&](unit u) { return ranges::binary_search(healed, u); });
+    for (const error_source& source : found_.harmless) std::erase(rest, oracle_.units().of(source.node));
+    const std::size_t taken_in =
+        oracle_.units().touched_by(widened.plan.ops_on(side::reference)).size() - healed.size();
+    if (taken_in == 0 || rest.empty() || !found_.drift.empty()) return;
+    const record& known = oracle_.probe(oracle_.key_of(rest), found_.passes_needed);
+    const bool is_cleared = known.result().passed() || (oracle_.is_refusal(known.main()) && taken_in <= largest_group);
+    if (!is_cleared && !found_.unproved) found_.unproved = known.result().failed() ? known.result() : *report_.whole;
+  }
+
+  void doubt_of(const finding& suspect, std::string reason) {
+    found_.doubts.push_back({suspect.nodes, suspect.evidence, std::move(reason)});
+  }
+
+  void convict_if_proved(finding examined) {
+    std::variant<proof, std::string> result("the search ended before a control was run");
+    if (!is_lost_ || controls_of(oracle_, examined.examined->set).passes > 0)
+      until_stopped([&] { result = prove(oracle_, *examined.examined, blamed_); });
+    if (const auto* reason = std::get_if<std::string>(&result)) {
+      if (!found_.unproved) found_.unproved = examined.evidence;
+      return doubt_of(examined, *reason);
+    }
+    examined.proof = std::get<proof>(result).runs();
+    report_.culprits.push_back(std::move(examined));
+  }
+
+  void decide_verdict() {
+    if (!is_going_on()) return;
+    if (report_.whole->passed()) report_.verdict = verdict::clean;
+    if (!has_passed_healed() || found_.unproved) return;
+    if (!found_.drift.empty()) report_.verdict = verdict::drift;
+    if (!report_.culprits.empty()) report_.verdict = verdict::found;
+  }
+
+  /// Three or more culprits with the same ops, edges and failure are one entry.
+  void mark_look_alikes() {
+    constexpr std::size_t several = 3;
+    std::vector<finding>& all = report_.culprits;
+    const auto is_like = [&](const finding& x, const finding& y) {
+      return x.failure == y.failure && x.examined->symptom == y.examined->symptom && x.cure == y.cure &&
+             ranges::equal(x.nodes, y.nodes,
+                           [&](node_id m, node_id n) { return oracle_.graph().op(m) == oracle_.graph().op(n); }) &&
+             are_alike(oracle_, x.examined->set.units, y.examined->set.units);
+    };
+    for (finding& f : all) f.like.reset();
+    for (std::size_t first = 0; first < all.size(); ++first) {
+      std::vector<std::size_t> alike;
+      for (std::size_t i = first; !all[first].like && i < all.size(); ++i) {
+        if (!all[i].like && is_like(all[first], all[i])) alike.push_back(i);
+      }
+      for (const std::size_t i : alike.size() >= several ? alike : std::vector<std::size_t>()) all[i].like = first;
+    }
+  }
+
+  void fill_in() {
+    report& r = report_;
+    r.graph = oracle_.bound().graph;
+    sort_by(r.culprits, [](const finding& f) { return to_index(f.nodes.front()); });
+    mark_look_alikes();
+    for (const finding& f : first_few(r.culprits, most_summaries)) r.summaries.push_back(summarize(oracle_, f));
+    // It refers to the hunt, which the report may outlive.
+    for (finding& f : r.culprits) f.examined.reset();
+    r.error_path = std::move(found_.error_path);
+    r.harmless = std::move(found_.harmless);
+    r.drift = std::move(found_.drift);
+    r.other_failures = std::move(found_.other_failures);
+    r.doubts = std::move(found_.doubts);
+    r.obstacle = std::move(found_.obstacle);
+    if (!has_passed_healed())
+      r.plan = state_.healing.plan(
+          r.verdict == verdict::clean ? unit_list() : oracle_.units().touched_by(r.graph->ops()), false);
+    r.intermittent = oracle_.is_unsteady;
+    r.policy = policy_.name;
+    r.probes = oracle_.probes();
+    r.ops_compiled = oracle_.candidate().ops_compiled;
+    r.steps = oracle_.steps;
+    r.warnings = warnings_about(r, oracle_);
+    if (r.verdict == verdict::unexplained && !is_lost_)
+      r.smallest_failing = found_.unproved ? found_.unproved : smallest_failing(r);
+  }
+
+  prober& prober_;
+  prober_state& state_;
+  oracle& oracle_;
+  const named_policy& policy_;
+  report report_;
+  findings found_;
+  std::vector<finding> suspects_;  // named by the policy, and not yet examined
+  unit_list blamed_;
+  bool is_lost_ = false;
+};
+
+report conclude(prober& p, const named_policy& policy) { return conclusion(p, policy).reach(); }
 
 findings search_without_proof(prober& p, const named_policy& policy) {
-  prober_state::of(p).lab.policy = policy.name;
+  prober_state::of(p).runs.policy = policy.name;
+  prober_state::of(p).runs.takes_runs_as_they_come = true;
   findings out;
   try {
     policy.run(p, out);
   } catch (const out_of_budget&) {
-    return out;
+    // It gives what it has.
+  } catch (const candidate_lost& loss) {
+    out.obstacle = loss.what();
   }
+  for (finding& f : out.culprits) f.examined.reset();
   return out;
 }
 
 outcome run_nodes(prober& p, const std::optional<std::string>& start, const std::optional<std::string>& end) {
-  prober_state& bench = prober_state::of(p);
-  bench.lab.policy = "run_nodes";
+  prober_state& state = prober_state::of(p);
+  state.runs.policy = "run_nodes";
+  state.runs.takes_runs_as_they_come = true;
   const std::vector<node_id> ops = p.widen(ops_between(p.graph(), start, end));
   try {
-    return p.settings().return_intermediate ? bench.probe(ops, ops, false) : p.probe(ops);
+    return p.settings().return_intermediate ? state.probe(ops, ops, false) : p.probe(ops);
   } catch (const out_of_budget& stop) {
     outcome out;
     out.kind = status::invalid;
@@ -147,7 +280,7 @@ outcome run_nodes(prober& p, const std::optional<std::string>& start, const std:
   }
 }
 
-std::size_t probes_of(const prober& p) { return prober_state::of(p).lab.probes(); }
-const std::vector<step>& steps_of(const prober& p) { return prober_state::of(p).lab.steps; }
+std::size_t probes_of(const prober& p) { return prober_state::of(p).runs.probes(); }
+const std::vector<step>& steps_of(const prober& p) { return prober_state::of(p).runs.steps; }
 
 }  // namespace culprit::detail

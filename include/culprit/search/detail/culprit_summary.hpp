@@ -43,27 +43,28 @@ inline error_map map_errors(const tensor_view& expected, const tensor_view& actu
 }
 
 /// Of the first wrong value, if that is one tensor.
-inline error_map map_errors(const oracle& lab, const outcome& evidence) {
-  const record* known = evidence.wrong.empty() ? nullptr : lab.recall(*evidence.region);
-  if (known == nullptr || known->seen.values.empty()) return {};
+inline error_map map_errors(const oracle& o, const outcome& evidence) {
+  const record* known = evidence.wrong.empty() ? nullptr : o.log.find({evidence.region->ops, evidence.region->outputs});
+  if (known == nullptr || known->seen().values.empty()) return {};
   const std::vector<value_id>& outputs = evidence.region->outputs;
   const auto at =
       static_cast<std::size_t>(std::find(outputs.begin(), outputs.end(), evidence.wrong.front()) - outputs.begin());
-  const binding& bound = lab.bound();
+  if (!known->seen().values[at]) return {};
+  const binding& bound = o.bound();
   error_map out;
   std::size_t pairs = 0;
-  bound.for_each_view(bound.open(lab.reference()[outputs[at]]), [&](const tensor_view& expected) {
-    bound.for_each_view(bound.open(known->seen.values[at]), [&](const tensor_view& actual) {
+  bound.for_each_view(bound.open(o.reference()[outputs[at]]), [&](const tensor_view& expected) {
+    bound.for_each_view(bound.open(known->seen().values[at]), [&](const tensor_view& actual) {
       out = ++pairs == 1 ? map_errors(expected, actual) : error_map();
     });
   });
   return out;
 }
 
-inline culprit_summary summarize(const oracle& lab, const finding& found) {
-  const binding& bound = lab.bound();
-  const graph_index& graph = lab.graph();
-  culprit_summary out{.attributes = {}, .inputs = {}, .errors = map_errors(lab, found.evidence)};
+inline culprit_summary summarize(const oracle& o, const finding& found) {
+  const binding& bound = o.bound();
+  const graph_index& graph = o.graph();
+  culprit_summary out{.attributes = {}, .inputs = {}, .errors = map_errors(o, found.evidence)};
   std::vector<node_id> sorted = found.nodes;
   sort_unique(sorted);
   const node_set members(sorted);
@@ -77,7 +78,7 @@ inline culprit_summary summarize(const oracle& lab, const finding& found) {
       if (graph.kind(graph.producer(v)) == node_kind::constant) {
         if (bound.constant_type) type = bound.constant_type(graph.producer(v));
       } else {
-        bound.for_each_view(bound.open(lab.reference()[v]), [&](const tensor_view& view) {
+        bound.for_each_view(bound.open(o.reference()[v]), [&](const tensor_view& view) {
           type += type.size() > 80 ? "" : (type.empty() ? "" : " ") + to_string(view);
         });
       }

@@ -2,6 +2,7 @@
 
 #include <culprit/probe/detail/healing.hpp>
 #include <culprit/search/detail/symptom.hpp>
+#include <culprit/search/detail/trace.hpp>
 #include <ranges>
 #include <vector>
 
@@ -10,8 +11,8 @@ namespace culprit::detail {
 /// Where the outputs' error comes from, and which units to keep on the reference because of it.
 class drift_analysis {
  public:
-  drift_analysis(oracle& lab, const replayer& tracing, const trace& t)
-      : lab_(lab), units_(lab.units()), tracing_(tracing), trace_(t), added_(units_.size()), share_(units_.size()) {
+  drift_analysis(oracle& o, const replayer& replay, const trace& t)
+      : oracle_(o), units_(o.units()), replay_(replay), trace_(t), added_(units_.size()), share_(units_.size()) {
     for (const trace::entry& e : t.entries) added_[e.where] = e.added.error;
     attribute();
   }
@@ -27,7 +28,7 @@ class drift_analysis {
   /// A small set whose healing, with `healed`, makes the graph pass.
   std::optional<unit_list> find_cure(healer& healing, const unit_list& healed, std::size_t passes) const {
     const auto cures = [&](std::span<const unit> units) {
-      return healing.heal(joined(healed, units), passes).passed();
+      return healing.heal(joined(healed, units), passes).result.passed();
     };
     unit_list order = healing_order();
     const auto prefix_cures = [&](std::size_t length) { return cures(std::span(order).first(length)); };
@@ -65,7 +66,7 @@ class drift_analysis {
   void attribute() {
     std::vector<double> owed(units_.size());
     const std::vector<value_id>& exposed = trace_.seen.result.region->outputs;
-    const std::vector<value_id> ends = sinks(lab_.graph(), trace_.seen.result.region->ops);
+    const std::vector<value_id> ends = sinks(oracle_.graph(), trace_.seen.result.region->ops);
     double total = 0;
     value_map is_end;
     for (const value_id v : ends) is_end[v];
@@ -88,20 +89,20 @@ class drift_analysis {
   }
 
   [[nodiscard]] std::vector<std::pair<unit, double>> inherited(unit u) const {
-    const region_ids region = tracing_.alone(u);
+    const region_ids region = replay_.alone(u);
     std::vector<std::pair<unit, double>> out;
     for (const value_id v : region.inputs) {
       const auto held = trace_.differing.find(v);
       if (held == trace_.differing.end()) continue;
-      const auto moved = tracing_.recompute(region, {*held});
+      const auto moved = replay_.recompute(region, {*held});
       const double error =
-          moved ? tracing_.judge(region.outputs, lab_.reference().gather(region.outputs), *moved).error : infinity;
+          moved ? replay_.judge(region.outputs, oracle_.reference().gather(region.outputs), *moved).error : infinity;
       out.emplace_back(unit_of(v), energy(error));
     }
     return out;
   }
 
-  [[nodiscard]] unit unit_of(value_id v) const { return units_.of(lab_.graph().producer(v)); }
+  [[nodiscard]] unit unit_of(value_id v) const { return units_.of(oracle_.graph().producer(v)); }
 
   [[nodiscard]] unit_list ranked() const {
     unit_list out(trace_.scope.rbegin(), trace_.scope.rend());
@@ -138,12 +139,12 @@ class drift_analysis {
   }
 
   [[nodiscard]] bool passes_error_on(unit u) const {
-    return ranges::any_of(tracing_.alone(u).outputs, [&](value_id v) { return trace_.differing.contains(v); });
+    return ranges::any_of(replay_.alone(u).outputs, [&](value_id v) { return trace_.differing.contains(v); });
   }
 
-  oracle& lab_;
+  oracle& oracle_;
   const unit_graph& units_;
-  const replayer& tracing_;
+  const replayer& replay_;
   const trace& trace_;
   std::vector<double> added_, share_;
 };

@@ -3,66 +3,145 @@
 #include <culprit/search/detail/symptom.hpp>
 #include <optional>
 #include <range/v3/algorithm/equal.hpp>
-#include <ranges>
 #include <vector>
 
+// A model repeats its layers, and so a fault. These find the places that are like a culprit.
 namespace culprit::detail {
 
-/// A model repeats its layers, and so a fault. This remembers the groups that threw, and tries their like.
-class generalizer {
- public:
-  explicit generalizer(oracle& lab) : lab_(lab), units_(lab.units()) {}
+/// Without the ops' names, every stretch of a graph would look alike.
+inline bool have_same_ops(oracle& o, unit x, unit y) {
+  return ranges::equal(o.units().members(x), o.units().members(y), [&](node_id m, node_id n) {
+    return !o.graph().op(m).empty() && o.graph().op(m) == o.graph().op(n);
+  });
+}
 
-  void add(const failing_set& group) {
-    // Without the ops' names, every stretch of a graph looks alike.
-    if (!lab_.graph().op(units_.members(group.units.back()).back()).empty()) known_.push_back(group);
+inline bool reads(const unit_graph& graph, unit reader, unit source) {
+  return ranges::any_of(graph.sources(reader), [&](unit one) { return one == source; });
+}
+
+/// The same ops along the same edges.
+inline bool are_alike(oracle& o, const unit_list& x, const unit_list& y) {
+  if (x.size() != y.size()) return false;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    if (!have_same_ops(o, x[i], y[i])) return false;
+    for (std::size_t j = 0; j < i; ++j) {
+      if (reads(o.units(), x[i], x[j]) != reads(o.units(), y[i], y[j])) return false;
+    }
   }
+  return true;
+}
 
-  /// A set of `suspects` that is like an earlier group and fails as it did. If the message names some of
-  /// them, the set holds one.
-  [[nodiscard]] std::optional<failing_set> find_like(const symptom& w, const unit_list& suspects,
-                                                     const unit_list& named) const {
-    constexpr std::size_t most_probes = 2, most_groups = 8;
-    const std::size_t probes_before = lab_.probes();
-    const auto is_named = [&](unit u) { return ranges::binary_search(named, u); };
-    std::size_t groups = 0;
-    for (const failing_set& earlier : known_ | std::views::reverse) {
-      if (!w.shows(earlier.probe->seen)) continue;
-      if (++groups > most_groups) break;
-      for (const unit first : suspects) {
-        const unit_list like = moved(earlier.units, first, suspects);
-        if (like.empty() || !(named.empty() || ranges::any_of(like, is_named))) continue;
-        if (auto group = w.test(like)) return group;
-        if (lab_.probes() >= probes_before + most_probes) return std::nullopt;
+/// The group moved so that it ends at `last`: along its edges where it has any, and otherwise by distance.
+inline unit_list moved(oracle& o, const unit_list& group, unit last) {
+  const unit_graph& graph = o.units();
+  unit_list out(group.size(), last);
+  for (std::size_t i = group.size() - 1; i-- > 0;) {
+    if (last < group.back() - group[i]) return {};
+    out[i] = last - (group.back() - group[i]);
+    for (std::size_t j = i + 1; j < group.size(); ++j) {
+      if (!reads(graph, group[j], group[i]) || (reads(graph, out[j], out[i]) && have_same_ops(o, group[i], out[i])))
+        continue;
+      for (const unit source : graph.sources(out[j])) {
+        if (have_same_ops(o, group[i], source)) out[i] = source;
       }
     }
-    return std::nullopt;
   }
+  return std::ranges::adjacent_find(out, std::greater_equal<>()) == out.end() && are_alike(o, group, out) ? out
+                                                                                                          : unit_list();
+}
 
- private:
-  /// The group moved along the graph to start at `first`. Empty unless it lands on suspects like its own units.
-  [[nodiscard]] unit_list moved(const unit_list& group, unit first, const unit_list& suspects) const {
-    unit_list out;
-    for (const unit u : group) {
-      const unit image = first + (u - group.front());
-      if (!ranges::binary_search(suspects, image) || !are_alike(u, image)) return {};
-      out.push_back(image);
-    }
-    return out;
+/// The sets of `scope` that are like the group and share no unit, those in the most similar place first.
+inline std::vector<unit_list> look_alikes(oracle& o, const unit_list& group, const unit_list& scope) {
+  std::vector<unit_list> out;
+  std::vector<bool> is_free(o.units().size());
+  for (const unit u : scope) is_free[u] = true;
+  for (const unit last : scope) {
+    unit_list like = have_same_ops(o, group.back(), last) ? moved(o, group, last) : unit_list();
+    if (like.empty() || !std::ranges::all_of(like, [&](unit u) -> bool { return is_free[u]; })) continue;
+    for (const unit u : like) is_free[u] = false;
+    out.push_back(std::move(like));
   }
+  const auto attributes = [&](unit u) {
+    return o.bound().attributes ? o.bound().attributes(o.units().members(u).back()) : std::string();
+  };
+  sort_by(out, [&](const unit_list& like) {
+    const bool same_sources = ranges::equal(o.units().sources(group.front()), o.units().sources(like.front()),
+                                            [&](unit x, unit y) { return have_same_ops(o, x, y); });
+    return (attributes(group.back()) == attributes(like.back()) ? 0 : 2) + (same_sources ? 0 : 1);
+  });
+  return out;
+}
 
-  /// The same ops, fed by the same ops.
-  [[nodiscard]] bool are_alike(unit x, unit y) const {
-    const auto have_same_ops = [&](unit a, unit b) {
-      return ranges::equal(units_.members(a), units_.members(b),
-                           [&](node_id m, node_id n) { return lab_.graph().op(m) == lab_.graph().op(n); });
+/// Sorts sets into batches in which no edge joins two of them, so that each runs as it would alone.
+inline std::vector<std::vector<unit_list>> separate_batches(const unit_graph& graph,
+                                                            const std::vector<unit_list>& sets) {
+  std::vector<std::vector<unit_list>> batches;
+  std::vector<std::vector<bool>> touched;
+  for (const unit_list& set : sets) {
+    const auto is_clear = [&](const std::vector<bool>& near) {
+      return !ranges::any_of(set, [&](unit u) -> bool { return near[u]; });
     };
-    return have_same_ops(x, y) && ranges::equal(units_.sources(x), units_.sources(y), have_same_ops);
+    const auto at = static_cast<std::size_t>(std::ranges::find_if(touched, is_clear) - touched.begin());
+    if (at == batches.size()) {
+      batches.emplace_back();
+      touched.emplace_back(graph.size());
+    }
+    batches[at].push_back(set);
+    for (const unit u : set) {
+      for (const auto neighbours : {graph.sources(u), graph.readers(u)}) {
+        for (const unit other : neighbours) touched[at][other] = true;
+      }
+    }
   }
+  return batches;
+}
 
-  oracle& lab_;
-  const unit_graph& units_;
-  std::vector<failing_set> known_;
-};
+inline unit_list all_units_of(std::span<const unit_list> sets) {
+  unit_list out;
+  for (const unit_list& set : sets) append(out, set);
+  sort_unique(out);
+  return out;
+}
+
+/// Runs the sets side by side, and counts each passing run as a pass of every set in it.
+inline void clear_in_batches(const symptom& w, const std::vector<unit_list>& sets) {
+  oracle& o = w.runs();
+  for (const std::vector<unit_list>& batch : separate_batches(o.units(), sets)) {
+    if (batch.size() < 2) continue;
+    const record& known = w.probe(all_units_of(batch));
+    if (!known.result().passed()) continue;
+    for (const unit_list& set : batch) {
+      record& piece = o.log.record_of(o.graph(), o.key_of(set));
+      if (piece.endings.empty()) o.log.credit_pass(piece, known.main().runs.back());
+    }
+  }
+}
+
+/// Those of `likes` that fail alone. They are tried one by one, since each that fails needs that run for its
+/// proof; after a miss, a batch says which of the rest are worth a try.
+inline std::vector<failing_set> failing_look_alikes(const symptom& w, std::vector<unit_list> likes) {
+  constexpr std::size_t most_misses = 3;
+  std::vector<failing_set> out;
+  for (std::size_t at = 0, misses = 0; at < likes.size() && misses < most_misses; ++at) {
+    w.look_ahead(likes.size() - at, [&](std::size_t i) { return likes[at + i]; });
+    if (const record& alone = w.probe(likes[at]); w.answer_of(alone) == answer::fails) {
+      out.push_back({likes[at], &alone});
+      continue;
+    }
+    ++misses;
+    const std::vector<unit_list> rest(likes.begin() + static_cast<std::ptrdiff_t>(at) + 1, likes.end());
+    likes.resize(at + 1);
+    for (std::vector<unit_list>& batch : separate_batches(w.runs().units(), rest)) {
+      const record& known = w.probe(all_units_of(batch));
+      const unit_list wrong = w.wrong_units(known.seen());
+      const auto is_right = [&](const unit_list& like) {
+        return !ranges::any_of(like, [&](unit u) { return ranges::binary_search(wrong, u); });
+      };
+      if (w.follows_mismatch()) std::erase_if(batch, is_right);
+      if (w.answer_of(known) == answer::fails) append(likes, batch);
+    }
+  }
+  return out;
+}
 
 }  // namespace culprit::detail

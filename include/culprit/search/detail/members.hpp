@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/search/detail/replayer.hpp>
 #include <culprit/search/detail/symptom.hpp>
 #include <optional>
 #include <vector>
@@ -10,13 +11,13 @@ namespace culprit::detail {
 class member_check {
  public:
   /// `seen` is a probe of the group that exposed every member's results.
-  member_check(const symptom& w, const replayer& tracing, const observation& seen)
-      : witness_(w),
-        tracing_(tracing),
-        lab_(w.lab()),
-        graph_(lab_.graph()),
+  member_check(const symptom& w, const replayer& replay, const observation& seen)
+      : symptom_(w),
+        replay_(replay),
+        oracle_(w.runs()),
+        graph_(oracle_.graph()),
         group_(seen.result.region->ops),
-        held_(replayer::differing(seen)) {}
+        held_(seen.differing()) {}
 
   [[nodiscard]] bool is_wrong(node_id n) const {
     const region_ids alone = cut(graph_, {n}, observable(graph_, {&n, 1}));
@@ -25,10 +26,10 @@ class member_check {
     const std::optional<value_map> written = memory_before(alone);
     if (!written) return false;
 
-    const reference_run& reference = lab_.reference();
+    const reference_run& reference = oracle_.reference();
     const std::vector<any_value> recorded = reference.gather(alone.outputs);
     const auto again = reference.rerun(alone, reference.gather(alone.inputs, *written));
-    if (!again || !tracing_.judge(alone.outputs, recorded, *again).passed) return false;
+    if (!again || !replay_.judge(alone.outputs, recorded, *again).passed) return false;
     value_map given = *written;
     for (const value_id v : alone.inputs) {
       if (held_.contains(v)) given.emplace(v, held_.at(v));
@@ -36,10 +37,13 @@ class member_check {
     const auto expected =
         given.size() == written->size() ? again : reference.rerun(alone, reference.gather(alone.inputs, given));
     if (!expected) return false;
-    const judgement added = tracing_.judge(alone.outputs, *expected, reference.gather(alone.outputs, held_));
-    if (added.passed || !witness_.noise().is_exceeded_by_one(added)) return false;
+    const judgement added = replay_.judge(alone.outputs, *expected, reference.gather(alone.outputs, held_));
+    if (added.passed || !symptom_.noise().is_exceeded_by_one(added)) return false;
     // A writer may give the right result and yet not write it, which its reader is not to blame for.
-    return written->empty() || lab_.observe(alone, *written).result.kind == status::mismatch;
+    if (written->empty()) return true;
+    record once(alone, *written);
+    oracle_.answer(once);
+    return once.result().kind == status::mismatch;
   }
 
  private:
@@ -55,8 +59,9 @@ class member_check {
 
   [[nodiscard]] std::string layout(value_id v) const {
     std::string out;
-    lab_.bound().for_each_view(lab_.bound().open(lab_.reference()[v]),
-                               [&](const tensor_view& view) { out += to_string(view) + to_string(strides_of(view)); });
+    oracle_.bound().for_each_view(oracle_.bound().open(oracle_.reference()[v]), [&](const tensor_view& view) {
+      out += to_string(view) + to_string(strides_of(view));
+    });
     return out;
   }
 
@@ -75,14 +80,14 @@ class member_check {
       if (held_.contains(result) || (graph_.is_returned(result) && last_write(result, group_.back())) ||
           layout(result) != layout(v))
         return std::nullopt;
-      out[v] = lab_.reference()[result];
+      out[v] = oracle_.reference()[result];
     }
     return out;
   }
 
-  const symptom& witness_;
-  const replayer& tracing_;
-  oracle& lab_;
+  const symptom& symptom_;
+  const replayer& replay_;
+  oracle& oracle_;
   const graph_index& graph_;
   const std::vector<node_id>& group_;
   value_map held_;

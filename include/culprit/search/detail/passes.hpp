@@ -11,11 +11,8 @@ namespace culprit::detail {
 /// Finds which of the candidate's passes to turn off. Its runs are not the search's probes.
 class pass_search {
  public:
-  pass_search(oracle& lab, std::size_t passes_needed, std::size_t& runs)
-      : lab_(lab),
-        all_(lab.bound().passes ? lab.bound().passes() : names()),
-        passes_needed_(passes_needed),
-        runs_(runs) {}
+  pass_search(oracle& o, std::size_t passes_needed, std::size_t& runs)
+      : oracle_(o), all_(o.bound().passes ? o.bound().passes() : names()), passes_needed_(passes_needed), runs_(runs) {}
 
   void find_cure(finding& culprit) {
     if (all_.empty() || !culprit.evidence.region) return;
@@ -50,15 +47,15 @@ class pass_search {
   bool cures(const names& off) {
     const auto [known, is_new] = tried_.try_emplace(off, true);
     for (std::size_t run = 0; is_new && known->second && run < passes_needed_; ++run) {
-      observation seen = lab_.candidate().run_uncounted(lab_.bound().candidate_without(off), region_);
+      observation seen = oracle_.candidate().run_uncounted(oracle_.bound().candidate_without(off), region_);
       ++runs_;
-      if (seen.ran()) lab_.assess(seen);
+      if (seen.ran()) oracle_.assess(seen);
       known->second = seen.result.passed();
     }
     return known->second;
   }
 
-  oracle& lab_;
+  oracle& oracle_;
   names all_, last_;
   std::size_t passes_needed_;
   std::size_t& runs_;

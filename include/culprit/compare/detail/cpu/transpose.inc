@@ -32,7 +32,7 @@ template <int Size>
 template <int Size>
 CULPRIT_TARGET void transpose_square(const std::byte* from, std::int64_t from_pitch, std::byte* to,
                                      std::int64_t to_pitch) {
-  constexpr int count = 16 / Size, side = count * bytes::pieces;
+  constexpr int count = 16 / Size;
   bytes::vector bands[bytes::pieces][count];
   for (auto& band : bands) {
     CULPRIT_CPU_UNROLL

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <culprit/probe/detail/candidate.hpp>
+#include <culprit/probe/detail/pieces.hpp>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace culprit::detail {
+
+/// Runs one region once on the candidate, and judges it against the reference. It remembers no outcome.
+class region_runner {
+ public:
+  explicit region_runner(binding bound)
+      : bound_(std::move(bound)),
+        clock_(bound_.limits),
+        reference_(bound_, clock_),
+        candidate_(bound_, clock_, reference_) {}
+  region_runner(const region_runner&) = delete;
+  region_runner& operator=(const region_runner&) = delete;
+
+  [[nodiscard]] const binding& bound() const { return bound_; }
+  [[nodiscard]] const graph_index& graph() const { return *bound_.graph; }
+  [[nodiscard]] const reference_run& reference() const { return reference_; }
+  [[nodiscard]] candidate_runs& candidate() { return candidate_; }
+
+  const unit_graph& units() {
+    if (!units_) units_.emplace(graph());
+    return *units_;
+  }
+
+  [[nodiscard]] judgement judge(value_id v, const any_value& expected, const any_value& actual) const {
+    comparison figures;
+    return expected == actual ? judgement{} : bound_.judge(v, expected, actual, figures);
+  }
+
+  /// Judges the values of an observation.
+  void assess(observation& seen, bool is_trace = false) {
+    outcome& out = seen.result;
+    const std::vector<any_value> expected =
+        is_trace ? reference_.gather(out.region->outputs) : reference_.expected_of(*out.region);
+    seen.judgements.reserve(seen.values.size());
+    for (std::size_t i = 0; i < seen.values.size(); ++i) {
+      const value_id v = out.region->outputs[i];
+      comparison figures;
+      const judgement& verdict = seen.judgements.emplace_back(bound_.judge(v, expected[i], seen.values[i], figures));
+      out.score = i == 0 ? verdict.score : std::max(out.score, verdict.score);
+      if (!verdict.passed) add_mismatch(out, v, std::move(figures));
+    }
+    candidate_.apply_filter(out);
+  }
+
+  void export_failure(const region_ids& region, const value_map& instead) const {
+    if (!bound_.export_region) return;
+    const std::string name =
+        region.outputs.empty() ? graph().name(region.ops.back()) : graph().name(region.outputs.front());
+    bound_.export_region(region, reference_.gather(region.inputs), name + "_cpu");
+    bound_.export_region(region, reference_.gather(region.inputs, instead), name + "_acc");
+  }
+
+ protected:
+  observation run_and_judge(const std::shared_ptr<const region_ids>& region, const value_map& instead, bool is_trace) {
+    observation seen = run_within_memory(region, reference_.gather(region->inputs, instead));
+    if (seen.ran()) assess(seen, is_trace);
+    return seen;
+  }
+
+ private:
+  /// Cuts a probe that exposes more inner values than fit in memory after each window's worth.
+  std::vector<std::vector<node_id>> windows(const region_ids& region) {
+    if (bound_.window_bytes == 0) return {};
+    std::vector<value_id> edge = region_outputs(graph(), region.ops);
+    append(edge, sinks(graph(), region.ops));
+    sort_unique(edge);
+    if (ranges::all_of(region.outputs, [&](value_id v) { return ranges::binary_search(edge, v); })) return {};
+    std::unordered_map<unit, std::size_t> bytes;
+    for (const value_id v : region.outputs) bytes[units().of(graph().producer(v))] += bound_.bytes_of(reference_[v]);
+    const node_set members(region.ops);
+    std::vector<std::vector<node_id>> out(1);
+    std::size_t filled = 0, settled = 0;  // the bytes of the last window, and its ops up to its last exposed one
+    for (const unit u : units().touched_by(region.ops)) {
+      if (filled > 0 && filled + bytes[u] > bound_.window_bytes && bytes[u] > 0) {
+        std::vector<node_id> rest(out.back().begin() + static_cast<std::ptrdiff_t>(settled), out.back().end());
+        out.back().resize(settled);
+        out.push_back(std::move(rest));
+        filled = 0;
+      }
+      std::ranges::copy_if(units().members(u), std::back_inserter(out.back()),
+                           [&](node_id n) { return members.contains(n); });
+      filled += bytes[u];
+      if (bytes[u] > 0) settled = out.back().size();
+    }
+    for (auto& ops : out) sort_unique(ops);
+    return out;
+  }
+
+  observation run_within_memory(const std::shared_ptr<const region_ids>& region, std::span<const any_value> inputs) {
+    const auto pieces = windows(*region);
+    if (pieces.size() < 2) return candidate_.run(region, inputs);
+    observation seen;
+    auto values =
+        run_in_pieces(graph(), *region, inputs, pieces, [&](const region_ids& piece, std::span<const any_value> fed) {
+          seen = candidate_.run(std::make_shared<const region_ids>(piece), fed);
+          return seen.ran() ? std::optional(std::move(seen.values)) : std::nullopt;
+        });
+    if (values) seen.values = std::move(*values);
+    seen.result.region = region;
+    return seen;
+  }
+
+  binding bound_;
+  stopwatch clock_;
+  reference_run reference_;
+  candidate_runs candidate_;
+  std::optional<unit_graph> units_;
+};
+
+}  // namespace culprit::detail

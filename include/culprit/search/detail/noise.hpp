@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+#include <culprit/judge/comparator.hpp>
+
+namespace culprit::detail {
+
+/// The worst of several values' judgements.
+inline judgement worse(judgement x, const judgement& y) {
+  x.passed = x.passed && y.passed;
+  x.identical = x.identical && y.identical;
+  x.floating = x.floating || y.floating;
+  x.overflowed = x.overflowed || y.overflowed;
+  x.has_nonfinite = x.has_nonfinite || y.has_nonfinite;
+  if (y.error > x.error) x.rounding = y.rounding;
+  x.error = std::max(x.error, y.error);
+  return x;
+}
+
+/// Tells errors that rounding explains from those that it does not.
+struct noise_floor {
+  double level = 0;              // the relative error that an ordinary node adds on this candidate
+  bool blames_rounding = false;  // as the classic policies do, which go by the rule alone
+
+  static constexpr double highest_level = 0.02;  // a little above int8's
+  static constexpr double always_wrong = 0.05;
+
+  [[nodiscard]] bool is_exceeded_by_one(const judgement& j) const { return j.error > limit(j, 1); }
+  /// Along a path of nodes, rounding adds up.
+  [[nodiscard]] bool is_exceeded_by_many(const judgement& j) const { return j.error > limit(j, 16); }
+
+ private:
+  [[nodiscard]] double limit(const judgement& j, double times) const {
+    if (blames_rounding) return -1;
+    return std::max(j.rounding,
+                    std::min(std::max(always_wrong, 4 * times * level), times * std::max(16 * level, j.rounding)));
+  }
+};
+
+}  // namespace culprit::detail

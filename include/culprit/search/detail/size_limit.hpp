@@ -1,0 +1,53 @@
+#pragma once
+
+#include <culprit/search/detail/symptom.hpp>
+#include <optional>
+
+namespace culprit::detail {
+
+/// A group of more units than this is taken for a limit of the backend, and not for a fault of its nodes.
+inline constexpr std::size_t largest_group = 16;
+
+/// Up to `count` units that have no edge to the group, those that were seen to pass first.
+inline unit_list unrelated_units(const symptom& w, const unit_list& group, std::size_t count) {
+  oracle& o = w.runs();
+  const auto is_member = [&](unit u) { return ranges::binary_search(group, u); };
+  unit_list out;
+  const auto offer = [&](unit u) {
+    if (out.size() < count && w.is_usable(u) && !is_member(u) && std::find(out.begin(), out.end(), u) == out.end() &&
+        !ranges::any_of(o.units().sources(u), is_member) && !ranges::any_of(o.units().readers(u), is_member) &&
+        o.candidate().is_supported(o.units().members(u)))
+      out.push_back(u);
+  };
+  for (const logged_run& run : o.log.runs()) {
+    for (std::size_t i = 0; run.symptom == no_symptom && out.size() < count && i < run.region->ops.size(); ++i)
+      offer(o.units().of(run.region->ops[i]));
+  }
+  for (unit u = 0; out.size() < count && u < o.units().size(); ++u) offer(u);
+  return out;
+}
+
+/// What came of putting unrelated ops in a member's place.
+struct swap_trial {
+  const record* passing = nullptr;  // with one of them the failure went away, so size is not its cause
+  bool survived = false;            // it stayed with each that could be tried
+};
+
+inline swap_trial swap_member(const symptom& w, const unit_list& group, unit member) {
+  // Several, since one may have a fault of its own, or be refused.
+  constexpr std::size_t enough_failures = 3, most_tries = 8;
+  std::size_t failures = 0;
+  for (const unit other : unrelated_units(w, group, most_tries)) {
+    const record& known = w.probe(joined(without(group, member), {&other, 1}));
+    if (w.answer_of(known) == answer::passes) return {.passing = &known};
+    if (w.answer_of(known) == answer::fails && ++failures == enough_failures) break;
+  }
+  return {.survived = failures > 0};
+}
+
+/// Whether the set passes without a member, and fails again with any other op in its place.
+inline bool fails_for_its_size(const symptom& w, const failing_set& set, unit member) {
+  return w.ask(without(set.units, member)) == answer::passes && swap_member(w, set.units, member).survived;
+}
+
+}  // namespace culprit::detail
