@@ -40,8 +40,8 @@ inline bool is_right_among(const symptom& w, const replayer& replay, const faili
   const record& known =
       w.probe_exposing({std::move(ops), std::move(exposed)}, o.is_unsteady ? 3 * o.passes_needed() : 1);
   if (!known.seen().ran() || known.result().passed()) return known.result().passed();
-  // Its own verdict could then be luck.
-  if (o.is_unsteady) return false;
+  // One run could be luck, and a NaN stays one whatever the group does to it.
+  if (o.is_unsteady || ranges::any_of(known.seen().judgements, &judgement::has_nonfinite)) return false;
   const auto added = replay.added_error(own, known.seen().differing());
   return added && (added->passed || !w.noise().is_exceeded_by_many(*added));
 }
