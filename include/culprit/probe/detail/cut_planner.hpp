@@ -84,7 +84,7 @@ class cut_planner {
     for (; read_ < oracle_.log.runs().size(); ++read_) {
       const logged_run& run = oracle_.log.runs()[read_];
       // To fail as the whole graph does is no refusal.
-      if (run.symptom == refusal || (!run.ran() && run.symptom != whole)) continue;
+      if (run.symptom == refusal_symptom || (!run.ran() && run.symptom != whole)) continue;
       for (const value_id v : run.region->inputs) {
         if (entered_.insert(v).second) accepted_types_.insert(type_of(v));
       }

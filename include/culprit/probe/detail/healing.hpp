@@ -32,7 +32,7 @@ class healer {
       const bool is_refused = run(known);
       if (known.result.passed()) {
         ++known.passes;
-      } else if (is_refused && oracle_.probe_whole().main().symptom != refusal) {
+      } else if (is_refused && oracle_.probe_whole().main().symptom != refusal_symptom) {
         known.refusals.push_back(std::exchange(known.result, {}));
         known.passes = 0;
         cut_round(known, state);

@@ -116,7 +116,7 @@ class oracle : public region_runner {
 
   /// Whether the candidate could not be asked: it refused the region, or failed for the way it was cut.
   bool is_refusal(const record::ending& end) {
-    if (end.symptom <= refusal) return end.symptom == refusal;
+    if (end.symptom <= refusal_symptom) return end.symptom == refusal_symptom;
     if (log.nature_of(end.symptom) == nature::of_the_cut) return true;
     // The whole graph ran these nodes without it. Only a gradient's error hides behind a wrong result.
     return log.nature_of(end.symptom) != nature::flaky && probe_whole().seen().ran() &&
@@ -242,7 +242,7 @@ class oracle : public region_runner {
     }
     if (!known.is_in_conflict()) return confirm(known);
     for (const record::ending& end : known.endings) {
-      if (end.symptom > refusal && log.nature_of(end.symptom) != nature::outage)
+      if (end.symptom > refusal_symptom && log.nature_of(end.symptom) != nature::outage)
         log.set_nature(end.symptom, nature::flaky);
     }
     note_conflict();

@@ -14,7 +14,7 @@ using run_id = std::size_t;
 
 /// Numbers the ways in which runs end. Two failures with the same number are the same failure.
 using symptom_id = std::size_t;
-inline constexpr symptom_id no_symptom = 0, wrong_value = 1, refusal = 2;
+inline constexpr symptom_id no_symptom = 0, wrong_value = 1, refusal_symptom = 2;
 
 /// What is known of an error, a crash or a hang.
 enum class nature : std::uint8_t {
@@ -115,8 +115,8 @@ class run_log {
   symptom_id symptom_of(const outcome& result) {
     if (result.passed()) return no_symptom;
     if (result.kind == status::mismatch) return wrong_value;
-    if (result.kind == status::invalid) return refusal;
-    for (symptom_id id = refusal + 1; id < symptoms_.size(); ++id) {
+    if (result.kind == status::invalid) return refusal_symptom;
+    for (symptom_id id = refusal_symptom + 1; id < symptoms_.size(); ++id) {
       if (is_same_failure(symptoms_[id].first, result)) return id;
     }
     symptoms_.emplace_back(result, nature::unconfirmed);
@@ -166,7 +166,7 @@ class run_log {
     int best = -1;
     for (const record::ending& e : r.endings) {
       const int rank = nature_of(e.symptom) == nature::outage ? 0
-                       : e.symptom == refusal                 ? 1
+                       : e.symptom == refusal_symptom         ? 1
                        : e.symptom == no_symptom              ? 2
                                                               : 3;
       if (rank > best) r.main_ = &e;
@@ -179,7 +179,7 @@ class run_log {
 
   std::vector<logged_run> runs_;
   std::map<region_key, record> records_;
-  std::deque<std::pair<outcome, nature>> symptoms_{refusal + 1, {outcome{}, nature::steady}};
+  std::deque<std::pair<outcome, nature>> symptoms_{refusal_symptom + 1, {outcome{}, nature::steady}};
 };
 
 }  // namespace culprit::detail

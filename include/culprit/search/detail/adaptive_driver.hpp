@@ -58,7 +58,7 @@ class adaptive_driver {
 
   /// With nothing healed, that is the whole graph.
   outcome run_healed() {
-    const bool is_refused = oracle_.probe_whole().main().symptom == refusal;
+    const bool is_refused = oracle_.probe_whole().main().symptom == refusal_symptom;
     while (true) {
       out_.passes_needed = healed_passes_needed(oracle_, standings_.convicted());
       outcome result = standings_.healed_count() == 0 ? oracle_.probe_whole().result()
