@@ -35,7 +35,7 @@ endif()
 if(has_onnx)
   file(GLOB tool_sources CONFIGURE_DEPENDS onnx/*.cpp)
   culprit_program(culprit-onnx ${tool_sources} USES culprit::opencv culprit::compiled)
-  set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 3)
+  set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
 endif()
 
 add_library(device-search OBJECT EXCLUDE_FROM_ALL device/main.cpp)

@@ -15,10 +15,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-backend backend_named(const std::string& name) {
-  if (name == "ort") return culprit::onnx::ort{};
-  if (name == "ort-plain") return culprit::onnx::ort{.optimize = false};
-  if (name == "ort-fp16") return culprit::onnx::ort_fp16{};
+backend backend_named(const std::string& name, const std::vector<std::string>& custom_ops = {}) {
+  if (name == "ort") return culprit::onnx::ort{.custom_ops = custom_ops};
+  if (name == "ort-plain") return culprit::onnx::ort{.optimize = false, .custom_ops = custom_ops};
+  if (name == "ort-fp16") return culprit::onnx::ort_fp16(custom_ops);
   if (name == "opencv") return culprit::onnx::opencv{};
   if (is_command(name)) return culprit::onnx::command::parse(name.substr(4));
   throw culprit::bad_input("there is no backend '" + name +
@@ -29,10 +29,19 @@ constexpr std::string_view keeping_prefix = "keeping:";
 
 /// Each probe copies the weights, and getting those pages from the system again takes a third of a long hunt.
 backend backend_in_worker(const std::string& name) {
-  if (!name.starts_with(keeping_prefix)) return backend_named(name);
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, 1 << 30);
-  return backend_named(name.substr(keeping_prefix.size()));
+  const bool keeps = name.starts_with(keeping_prefix);
+  if (keeps) {
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  }
+  if (is_command(name)) return backend_named(name);
+  // A name, and then the libraries of custom ops.
+  std::istringstream words(name.substr(keeps ? keeping_prefix.size() : 0));
+  std::string plain;
+  words >> plain;
+  std::vector<std::string> custom_ops;
+  for (std::string library; words >> std::quoted(library);) custom_ops.push_back(library);
+  return backend_named(plain, custom_ops);
 }
 
 /// A worker loads the model's file once, and is then sent only ids: no weights are copied.
@@ -104,9 +113,14 @@ launcher::launcher(int argc, char** argv)
 
 backend launcher::start(const std::string& name, const worker_request& limits, const fs::path& scratch) const {
   static_cast<void>(backend_named(name));
-  return workers_.backend(
-      limits.keeps_freed_memory && name.starts_with("ort") ? std::string(keeping_prefix) + name : name,
-      {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch, is_interrupted});
+  std::ostringstream in_worker;
+  const bool is_ort = name.starts_with("ort");
+  in_worker << (is_ort && limits.keeps_freed_memory ? keeping_prefix : "") << name;
+  for (const std::string& library : limits.custom_ops) {
+    if (is_ort) in_worker << ' ' << fs::absolute(library);
+  }
+  return workers_.backend(in_worker.str(),
+                          {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch, is_interrupted});
 }
 
 std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv) {

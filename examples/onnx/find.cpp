@@ -4,14 +4,16 @@
 #include <culprit/culprit.hpp>
 #include <culprit/judge/same_failure.hpp>
 #include <culprit/report/terminal.hpp>
-#include <culprit/repro/label.hpp>
 #include <culprit/resume/work_folder.hpp>
 #include <culprit/store/printed.hpp>
 #include <iostream>
-#include <set>
 
+#include "advice.hpp"
+#include "fixed.hpp"
+#include "random_ops.hpp"
 #include "reports.hpp"
 #include "reproducers.hpp"
+#include "symbolic.hpp"
 
 namespace tool {
 namespace {
@@ -59,33 +61,6 @@ std::vector<value> inputs_for(const model& m, const find_request& request) {
                                : culprit::onnx::random_inputs(m, shapes, request.seed);
   for (const std::string& text : inputs.notes) note(text);
   return std::move(inputs.values);
-}
-
-/// Before the search, which may take hours.
-void check_request(const find_request& request) {
-  if (request.fixed && request.candidate != "ort-fp16")
-    throw culprit::bad_input("--fixed writes a float16 model; expected --candidate ort-fp16");
-  if (request.skip.empty() == (request.search == "skip"))
-    throw culprit::bad_input("--skip and --search skip need each other; expected both or neither");
-  if (request.find_all && request.search == "accumulate")
-    throw culprit::bad_input("the accumulate search stops at its first culprit; expected no --find-all");
-  if (request.repro) culprit::check_bundle_folder(*request.repro);
-  std::set<fs::path> taken;
-  if (request.repro) taken.insert(fs::weakly_canonical(fs::absolute(*request.repro)));
-  for (const auto& file : {request.json, request.html, request.dot, request.fixed}) {
-    if (!file) continue;
-    std::error_code absent;
-    if (fs::is_directory(*file) || !fs::is_directory(fs::absolute(*file).parent_path())) {
-      throw culprit::bad_input("cannot write '" + file->string() + "'; expected a file in a folder that exists");
-    }
-    if (fs::equivalent(*file, request.model, absent))
-      throw culprit::bad_input("'" + file->string() + "' is the model; expected another file to write");
-    const fs::path full = fs::weakly_canonical(fs::absolute(*file));
-    const bool is_in_repro = request.repro && fs::equivalent(full.parent_path(), *request.repro, absent);
-    if (!taken.insert(full).second || is_in_repro || (request.inputs && fs::equivalent(*file, *request.inputs, absent)))
-      throw culprit::bad_input("'" + file->string() +
-                               "' clashes with another option's path; expected a file of its own");
-  }
 }
 
 culprit::failure_filter filter_for(const find_request& request) {
@@ -141,64 +116,117 @@ culprit::report search(culprit::hunt& hunt, const find_request& request, precisi
   if (request.search == "skip") return hunt.find(search::skip{request.skip});
   if (request.search == "defined") return hunt.find(search::defined{});
   if (request.search == "block") return hunt.find(search::block{});
-  return hunt.find(search::adaptive{.rounding = lowest == precision::full   ? 0
-                                                : lowest == precision::half ? 0x1p-11
-                                                                            : 0x1p-8});
+  constexpr std::array roundings{0.0, 0x1p-11, 0x1p-8, 0x1p-8};
+  return hunt.find(search::adaptive{.rounding = roundings[static_cast<std::size_t>(lowest)]});
 }
 
-}  // namespace
-
-int find(const launcher& runtimes, const find_request& request) {
-  check_request(request);
-  const bool has_room = request.memory_limit == 0 && request.worker.memory_cap == 0;
-  const backend reference = runtimes.start(request.reference, {request.worker.timeout, 0, has_room}, request.scratch());
-  const backend candidate = runtimes.start(
-      request.candidate, {request.worker.timeout, request.worker.memory_cap, has_room}, request.scratch());
-  const culprit::failure_filter same_failure = filter_for(request);
-  const model m = model::load(request.model);
-  const culprit::indexed_graph indexed(m);
+culprit::report hunt_in(const subject& hunted, const backend& candidate, const comparator& compare) {
+  const find_request& request = hunted.request;
+  const culprit::indexed_graph indexed(hunted.graph);
   for (const std::string& node : request.skip) static_cast<void>(indexed.index().find_op(node));
-  const std::vector<value> inputs = inputs_for(m, request);
-  const precision lowest = precision_of(m, request.reference, request.candidate);
-
-  const comparator rule = rule_for(request.rule, lowest);
-  const subject hunted{runtimes, request, m, inputs, reference, rule};
-
   // Without all_outputs, a wrong op that does not feed a range's last op would go unseen.
   culprit::options<model, value> options{
-      .compare = with_truth(rule, m, inputs),
+      .compare = compare,
       .find_all = request.find_all,
       .all_outputs = request.search != "sequential" && request.search != "accumulate",
       .start = request.start,
       .end = request.end,
       .limits = {.probes = request.max_probes, .cancelled = is_interrupted},
       .blame_passes = !is_command(request.candidate),
-      .same_failure = same_failure,
+      .same_failure = filter_for(request),
       .jobs = request.jobs,
-      .storage = storage_for(request, m)};
+      .storage = storage_for(request, hunted.graph)};
   if (request.max_seconds) options.limits.time = std::chrono::duration<double>(*request.max_seconds);
   watch_steps(options, hunted, indexed.index());
   const culprit::progress_display display;
   if (!request.verbose && !request.quiet) options.on_progress = display;
 
-  culprit::hunt hunt(m, inputs, reference, candidate, options);
+  const std::vector<std::string> random = random_nodes(hunted.graph);
+  culprit::hunt hunt(hunted.graph, hunted.inputs, hunted.reference,
+                     random.empty() ? candidate : with_random_ops_on(hunted.reference, candidate), options);
   // A new journal has dropped the note of the smallest region, whose test case is then another search's.
   if (!request.work_dir.empty() && !fs::exists(request.work_dir / "smallest.json"))
     fs::remove_all(request.work_dir / "smallest");
-  const culprit::report report = search(hunt, request, lowest);
+  culprit::report report = search(hunt, request, hunted.rules.of_outputs());
   display.clear();
   if (is_command(request.candidate) && has_only_errors(report)) check_not_broken(candidate);
+  if (!random.empty()) {
+    report.warnings.push_back("nodes that draw random numbers ran on the reference, and were not checked: " +
+                              culprit::detail::printable(random.front()) +
+                              (random.size() > 1 ? " and " + std::to_string(random.size() - 1) + " more" : ""));
+  }
+  return report;
+}
+
+int deliver(const subject& hunted, const comparator& compare, culprit::report report) {
+  const find_request& request = hunted.request;
+  advise(report, request, hunted.rules);
   culprit::print(report);
   save_reports(request, report);
   if (is_interrupted()) return exit_unexplained;
   if (request.repro) write_reproducers(hunted, report);
-  if (report.verdict == culprit::verdict::unexplained) {
-    if (request.start || request.end) note("the cause may lie outside the range of --start and --end");
-    if (request.fixed) note("no plan was seen to pass, so " + request.fixed->string() + " was not written");
-    return exit_unexplained;
+  const bool is_unexplained = report.verdict == culprit::verdict::unexplained;
+  if (is_unexplained && (request.start || request.end))
+    note("the cause may lie outside the range of --start and --end");
+  if (request.fixed && (report || (report.healed && report.healed->passed()))) {
+    write_fixed(hunted.graph, hunted.inputs, hunted.reference, compare, report.plan, *request.fixed);
+  } else if (request.fixed) {
+    note("no plan was seen to pass, so " + request.fixed->string() + " was not written");
   }
-  if (request.fixed) write_fixed(m, inputs, reference, options.compare, report.plan, *request.fixed);
-  return report.verdict == culprit::verdict::clean ? exit_clean : exit_found;
+  return is_unexplained ? exit_unexplained : report ? exit_clean : exit_found;
+}
+
+/// The flags that would set the sizes that were guessed.
+std::string shape_flags(const model& m, const std::vector<value>& inputs) {
+  std::string out;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!culprit::detail::has_symbolic_size(*m.inputs()[i])) continue;
+    std::string shape;
+    for (const std::int64_t extent : std::get<culprit::buffer>(inputs[i]).shape())
+      shape += (shape.empty() ? "" : "x") + std::to_string(extent);
+    out += " --shape " + shell_word(m.inputs()[i]->name() + '=' + shape);
+  }
+  return out;
+}
+
+}  // namespace
+
+int find(const launcher& runtimes, const find_request& request) {
+  check_request(request);
+  worker_request limits = request.worker;
+  limits.keeps_freed_memory = request.memory_limit == 0 && limits.memory_cap == 0;
+  const backend candidate = runtimes.start(request.candidate, limits, request.scratch());
+  limits.memory_cap = 0;
+  const backend reference = runtimes.start(request.reference, limits, request.scratch());
+  static_cast<void>(filter_for(request));
+  const model m = model::load(request.model);
+  const std::vector<value> inputs = inputs_for(m, request);
+  const value_rules rules(m, request);
+  const comparator compare = rules.for_search(inputs);
+  const subject hunted{runtimes, request, m, inputs, reference, rules};
+  const bool is_symbolic = culprit::detail::has_symbolic_input(m);
+
+  culprit::report report;
+  try {
+    report = hunt_in(hunted, candidate, compare);
+  } catch (const culprit::reference_error& refusal) {
+    if (request.inputs || request.signature || !is_symbolic) throw;
+    throw culprit::bad_input(refusal.what() +
+                             ("; sizes were guessed, so give others in place of" + shape_flags(m, inputs)));
+  }
+  if (!report || !is_symbolic || request.fixed_sizes || request.candidate.starts_with("ort"))
+    return deliver(hunted, compare, std::move(report));
+
+  // These backends were given the inputs' real sizes, and the user's model has symbolic ones.
+  const model symbolic = with_symbolic_cuts(m, request.worker.custom_ops);
+  find_request again = request;
+  if (!again.work_dir.empty()) again.work_dir /= "symbolic";
+  const subject hunted_again{runtimes, again, symbolic, inputs, reference, rules};
+  culprit::report second = hunt_in(hunted_again, candidate, compare);
+  second.probes += report.probes;
+  second.ops_compiled += report.ops_compiled;
+  if (!second) second.warnings.emplace_back("the model passes once its inputs' symbolic sizes are fixed");
+  return deliver(hunted_again, compare, std::move(second));
 }
 
 }  // namespace tool

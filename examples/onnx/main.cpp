@@ -59,6 +59,13 @@ const CLI::Validator size_in_bytes(
 const CLI::Validator not_negative(
     [](const std::string& text) { return text.starts_with('-') ? "expected a number that is not negative" : ""; }, "");
 
+void add_custom_ops(CLI::App& command, std::vector<std::string>& libraries) {
+  command.add_option("--custom-ops", libraries, "A shared library that registers ops with ONNX Runtime")
+      ->type_name("LIBRARY")
+      ->allow_extra_args(false)
+      ->check(CLI::ExistingFile.description(""));
+}
+
 void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("model", request.model, "The ONNX model")->required()->type_name("MODEL.onnx");
   command
@@ -81,6 +88,8 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("--signature", request.signature, "Make the inputs from a list such as 'f32[s0, 768], i64[s0]'")
       ->excludes(inputs);
   command.add_option("--seed", request.seed, "The seed of the inputs to make")->check(not_negative);
+  command.add_flag("--fixed-sizes", request.fixed_sizes, "Never give opencv or cmd: a model with symbolic sizes");
+  add_custom_ops(command, request.worker.custom_ops);
 
   command.add_option("--search", request.search, "The search policy")
       ->capture_default_str()
@@ -98,6 +107,8 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command
       .add_option("--rule", request.rule.name, "How to compare; by default scaled, or allclose with --rtol or --atol")
       ->check(CLI::IsMember({"scaled", "allclose", "exact", "ulp", "nmse", "cosine", "fp64"}));
+  command.add_option("--precision", request.precision, "What the candidate computes in; tolerances follow it")
+      ->check(CLI::IsMember({"float32", "tf32", "float16", "bfloat16", "int8"}));
   command.add_option("--rtol", request.rule.rtol, "Relative tolerance (allclose, scaled)");
   command.add_option("--atol", request.rule.atol, "Absolute tolerance (allclose)");
   command.add_option("--threshold", request.rule.threshold,
@@ -151,6 +162,7 @@ void add_run(CLI::App& command, tool::run_request& request) {
   command
       .add_option("--work-dir", request.work_dir, "Keep the run's files here, such as on a cluster's shared storage")
       ->type_name("DIR");
+  add_custom_ops(command, request.custom_ops);
 }
 
 int run(int argc, char** argv) {
@@ -161,6 +173,7 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "culprit-onnx " CULPRIT_VERSION);
   app.footer(examples);
   tool::find_request request;
+  request.words.assign(argv, argv + argc);
   add_find(*app.add_subcommand("find", "Find the nodes to blame"), request);
   tool::run_request again;
   add_run(*app.add_subcommand("run", "Run a reproducer"), again);

@@ -1,14 +1,60 @@
 #include "precision.hpp"
 
 #include <culprit/adapt/onnx/float64.hpp>
-#include <culprit/adapt/onnx/mixed_precision.hpp>
-#include <culprit/adapt/onnx/ort.hpp>
-#include <culprit/backend/run.hpp>
-#include <iostream>
+#include <culprit/judge/detail/documents.hpp>
+#include <set>
 
 namespace tool {
 
 namespace rules = culprit::rules;
+
+namespace {
+
+precision precision_of_backends(const find_request& request) {
+  const precision declared = request.precision == "int8"                                     ? precision::byte
+                             : request.precision == "bfloat16"                               ? precision::bfloat
+                             : request.precision == "float16" || request.precision == "tf32" ? precision::half
+                                                                                             : precision::full;
+  const bool rounds = request.reference == "ort-fp16" || request.candidate == "ort-fp16";
+  return std::max(declared, rounds ? precision::half : precision::full);
+}
+
+std::string name_of(const rule_request& rule, precision lowest) {
+  return rule.name.value_or(rule.rtol || rule.atol ? "allclose" : lowest == precision::byte ? "nmse" : "scaled");
+}
+
+culprit::stock_rule rule_for(const rule_request& rule, precision lowest) {
+  const std::string name = name_of(rule, lowest);
+  const auto by_precision = [&](double full, double half, double bfloat, double byte) {
+    return std::array{full, half, bfloat, byte}[static_cast<std::size_t>(lowest)];
+  };
+  if (name == "scaled")
+    return rules::scaled{rule.rtol || lowest == precision::full ? rule.rtol : by_precision(0, 0.05, 0.15, 0.3)};
+  if (name == "allclose")
+    return rules::allclose{rule.rtol.value_or(by_precision(1e-3, 0.02, 0.1, 0.1)),
+                           rule.atol.value_or(by_precision(1e-4, 0.02, 0.1, 0.1)), true};
+  if (name == "exact") return rules::exact{true};
+  if (name == "nmse") return rules::nmse{rule.threshold.value_or(by_precision(1e-7, 1e-4, 2e-3, 0.05)), true};
+  if (name == "cosine") return rules::cosine{rule.threshold.value_or(0.99), true};
+  if (name == "fp64")
+    return rules::three_way{.tol = rule.threshold.value_or(by_precision(1e-3, 0.02, 0.1, 0.1)), .equal_nan = true};
+  const double ulps = rule.threshold.value_or(4);
+  if (!(ulps >= 0 && ulps < 1e19)) throw culprit::bad_input("--threshold is out of range; expected a count of ULPs");
+  return rules::ulp{static_cast<std::uint64_t>(ulps), true};
+}
+
+std::string text_of(const culprit::stock_rule& rule) {
+  const auto fields = culprit::detail::rule_document(rule);
+  std::string numbers;
+  for (const auto& field : fields.items()) {
+    if (field.value().is_number())
+      numbers +=
+          (numbers.empty() ? "" : ", ") + field.key() + ' ' + culprit::detail::brief(field.value().get<double>());
+  }
+  return fields.at("name").get<std::string>() + (numbers.empty() ? "" : " (" + numbers + ')');
+}
+
+}  // namespace
 
 comparator with_truth(const comparator& plain, const model& m, const std::vector<value>& inputs) {
   if (!std::holds_alternative<rules::three_way>(plain.stock())) return plain;
@@ -30,80 +76,68 @@ comparator with_truth(const comparator& plain, const model& m, const std::vector
   };
 }
 
-precision precision_of(const model& m, const std::string& reference, const std::string& candidate) {
-  precision lowest = reference == "ort-fp16" || candidate == "ort-fp16" ? precision::half : precision::full;
-  for (const model::entry& e : m.entries()) {
-    if (e.initializer != nullptr && e.initializer->data_type() == ::onnx::TensorProto::FLOAT16)
-      lowest = precision::half;
-    // The least change can move a value to the next of its 256 steps.
-    if (e.node != nullptr && (e.node->op_type().ends_with("QuantizeLinear") && e.node->op_type() != "DequantizeLinear"))
-      return precision::byte;
-  }
-  return lowest;
-}
-
-comparator rule_for(const rule_request& rule, precision lowest) {
-  const std::string name = rule.name.value_or(rule.rtol || rule.atol      ? "allclose"
-                                              : lowest == precision::byte ? "nmse"
-                                                                          : "scaled");
+value_rules::value_rules(const model& m, const find_request& request)
+    : model_(m), asked_(request.rule), of_backends_(precision_of_backends(request)), values_(precisions_in(m)) {
+  const std::string name = name_of(asked_, of_outputs());
   const auto ignore_if = [&](bool misplaced, const char* flag) {
     if (misplaced) note(std::string(flag) + " is ignored: the rule " + name + " has no use for it");
   };
   const bool has_tolerances = name == "allclose" || name == "scaled";
-  ignore_if(rule.rtol && !has_tolerances, "--rtol");
-  ignore_if(rule.atol && name != "allclose", "--atol");
-  ignore_if(rule.threshold && (has_tolerances || name == "exact"), "--threshold");
-  const auto by_precision = [&](double full, double half, double byte) {
-    return lowest == precision::full ? full : lowest == precision::half ? half : byte;
-  };
-
-  if (name == "scaled")
-    return rules::scaled{rule.rtol || lowest == precision::full ? rule.rtol : by_precision(0, 0.05, 0.3)};
-  if (name == "allclose")
-    return rules::allclose{rule.rtol.value_or(by_precision(1e-3, 0.02, 0.1)),
-                           rule.atol.value_or(by_precision(1e-4, 0.02, 0.1)), true};
-  if (name == "exact") return rules::exact{true};
-  if (name == "nmse") return rules::nmse{rule.threshold.value_or(by_precision(1e-7, 1e-4, 0.05)), true};
-  if (name == "cosine") return rules::cosine{rule.threshold.value_or(0.99), true};
-  if (name == "fp64")
-    return rules::three_way{.tol = rule.threshold.value_or(by_precision(1e-3, 0.02, 0.1)), .equal_nan = true};
-  const double ulps = rule.threshold.value_or(4);
-  if (!(ulps >= 0 && ulps < 1e19)) throw culprit::bad_input("--threshold is out of range; expected a count of ULPs");
-  return rules::ulp{static_cast<std::uint64_t>(ulps), true};
+  ignore_if(asked_.rtol && !has_tolerances, "--rtol");
+  ignore_if(asked_.atol && name != "allclose", "--atol");
+  ignore_if(asked_.threshold && (has_tolerances || name == "exact"), "--threshold");
 }
 
-void write_fixed(const model& m, const std::vector<value>& inputs, const backend& reference, const comparator& compare,
-                 const culprit::fallback_plan& plan, const std::filesystem::path& file) {
-  using culprit::onnx::half_style;
-  const std::vector<value> expected = culprit::run(m, inputs, reference);
-  const auto passes = [&](const model& mixed) {
-    const std::vector<value> actual = culprit::run(mixed, inputs, culprit::onnx::ort{.optimize = false});
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const std::string& name = m.proto().graph().output(static_cast<int>(i)).name();
-      if (!m.lists_as_input(name) && !compare.accepts(expected[i], actual[i], name)) return false;
-    }
-    return true;
+value_precision value_rules::precision_of(const std::string& name) const {
+  const auto known = values_.find(name);
+  value_precision out = known == values_.end() ? value_precision() : known->second;
+  out.lowest = std::max(out.lowest, of_backends_);
+  return out;
+}
+
+double value_rules::steps_allowed(const std::string& name) const {
+  const int quantizers = precision_of(name).quantizers;
+  const bool is_default = !asked_.name && !asked_.rtol && !asked_.atol && !asked_.threshold;
+  // Each quantizer on the way may tip it one step further.
+  return is_default && of_backends_ == precision::full && quantizers > 0 ? std::min(quantizers, 16) + 0.5 : 0;
+}
+
+culprit::stock_rule value_rules::rule_of(const std::string& name) const {
+  const value_precision known = precision_of(name);
+  const double allowed = known.step * steps_allowed(name);
+  if (allowed > 0 && std::isfinite(allowed)) return rules::allclose{0, allowed, true};
+  return rule_for(asked_, known.lowest);
+}
+
+precision value_rules::of_outputs() const {
+  precision finest = precision::byte;
+  for (const auto& output : model_.proto().graph().output())
+    finest = std::min(finest, precision_of(output.name()).lowest);
+  return finest;
+}
+
+comparator value_rules::for_search(const std::vector<value>& inputs) const {
+  const bool is_uniform =
+      std::ranges::all_of(values_, [&](const auto& known) { return known.second.lowest <= of_backends_; });
+  if (is_uniform || asked_.name == "fp64") return with_truth({rule_for(asked_, of_outputs()), {}}, model_, inputs);
+  return [this](const value& expected, const value& actual, const std::string& name) {
+    culprit::comparison figures;
+    comparator(rule_of(name), {})(expected, actual, name, figures);
+    const bool is_byte =
+        figures.expected.type == culprit::dtype::int8 || figures.expected.type == culprit::dtype::uint8;
+    const auto is_it = [&](const auto& output) { return output.name() == name; };
+    if (is_byte && figures.problem.empty() && std::ranges::any_of(model_.proto().graph().output(), is_it))
+      figures.passed = figures.passed || figures.max_abs_error < steps_allowed(name);
+    return figures;
   };
-  for (const half_style style : {half_style::native, half_style::storage}) {
-    const model mixed = culprit::onnx::mixed_precision(m, plan, style);
-    try {
-      if (!passes(mixed)) continue;
-    } catch (const Ort::Exception&) {
-      if (style == half_style::storage) throw;
-      continue;
-    }
-    culprit::onnx::save_model(mixed.proto(), mixed.data_folder(), file);
-    std::cout << "wrote " << file.string() << ": it passes, ";
-    if (mixed.entries().size() == m.entries().size()) {
-      std::cout << "but is unchanged: the plan leaves no float32 value to narrow\n";
-    } else {
-      std::cout << "in float16 " << (style == half_style::native ? "" : "storage ") << "except for "
-                << plan.ops_on(culprit::side::reference).size() << " of its "
-                << culprit::indexed_graph(m).index().ops().size() << " ops\n";
-    }
-    return;
-  }
-  throw culprit::error("the mixed-precision model does not pass, so " + file.string() + " was not written");
+}
+
+std::string value_rules::text() const {
+  std::set<std::string> texts;
+  for (const auto& output : model_.proto().graph().output()) texts.insert(text_of(rule_of(output.name())));
+  std::string out;
+  for (const std::string& one : texts) out += (out.empty() ? "" : " and ") + one;
+  return out;
 }
 
 }  // namespace tool

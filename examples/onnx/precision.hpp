@@ -1,26 +1,38 @@
 #pragma once
 
-#include <culprit/graph/plan.hpp>
 #include <culprit/judge/comparator.hpp>
 
-#include "backends.hpp"
+#include "value_precision.hpp"
 
 namespace tool {
 
 using comparator = culprit::comparator<value>;
 
-/// The lowest precision in which a model and its backends compute.
-enum class precision : std::uint8_t { full, half, byte };
+/// The rule for each value of a model: the one that was asked for, with tolerances that follow the value's precision.
+class value_rules {
+ public:
+  value_rules(const model& m, const find_request& request);
 
-precision precision_of(const model& m, const std::string& reference, const std::string& candidate);
+  [[nodiscard]] culprit::stock_rule rule_of(const std::string& name) const;
+  /// It refers to this object.
+  [[nodiscard]] comparator for_search(const std::vector<value>& inputs) const;
+  /// The lowest precision that feeds every output.
+  [[nodiscard]] precision of_outputs() const;
+  /// The outputs' rules, as in "scaled (rtol 0.05)".
+  [[nodiscard]] std::string text() const;
 
-comparator rule_for(const rule_request& rule, precision lowest);
+ private:
+  [[nodiscard]] value_precision precision_of(const std::string& name) const;
+  /// How far a quantized value may be off, or 0 if it is not judged in steps.
+  [[nodiscard]] double steps_allowed(const std::string& name) const;
+
+  const model& model_;
+  rule_request asked_;
+  precision of_backends_;
+  std::unordered_map<std::string, value_precision> values_;
+};
 
 /// Gives the three-way rule its float64 run. Any other rule stays as it is.
 comparator with_truth(const comparator& plain, const model& m, const std::vector<value>& inputs);
-
-/// Writes the mixed-precision model of a plan, once it has been seen to pass.
-void write_fixed(const model& m, const std::vector<value>& inputs, const backend& reference, const comparator& compare,
-                 const culprit::fallback_plan& plan, const std::filesystem::path& file);
 
 }  // namespace tool

@@ -11,11 +11,11 @@ using culprit::onnx::test_case;
 
 culprit::bundle_label label_for(const subject& hunted) {
   const find_request& request = hunted.request;
-  culprit::bundle_label label{
-      .reference = request.reference, .candidate = request.candidate, .rule = hunted.rule.stock()};
+  culprit::bundle_label label{.reference = request.reference, .candidate = request.candidate};
   label.settings = {{"timeout", std::to_string(request.worker.timeout)},
                     {"worker_memory", std::to_string(request.worker.memory_cap)}};
   if (request.candidate == "opencv" || request.reference == "opencv") label.versions["opencv"] = version_of("opencv");
+  if (is_command(request.candidate)) label.versions["runner"] = version_of(request.candidate);
   return label;
 }
 
@@ -43,7 +43,8 @@ void write_reproducers(const subject& hunted, const culprit::report& report) {
       *request.repro, hunted.graph, hunted.inputs, report, hunted.reference, label_for(hunted),
       [&](const test_case& saved) {
         return try_case(saved, hunted.runtimes.start(request.candidate, request.worker, request.scratch()));
-      });
+      },
+      [&](const std::string& name) { return hunted.rules.rule_of(name); });
   for (const culprit::reproducer& each : written)
     std::cout << "wrote " << each.folder.string()
               << (each.reproduces ? ": it fails in a fresh process\n" : ", but it does NOT fail in a fresh process\n");
@@ -55,6 +56,7 @@ void write_checkpoint(const subject& hunted, const culprit::region<model>& r, cu
   const fs::path kept = hunted.request.work_dir / "smallest", draft = hunted.request.scratch() / "smallest";
   culprit::bundle_label label = label_for(hunted);
   std::tie(label.failure, label.message, label.log) = std::tie(failure.kind, failure.message, failure.log);
+  label.rule = hunted.rules.rule_of(r.outputs().empty() ? "" : r.outputs().back());
   fs::remove_all(draft);
   culprit::onnx::save_test_case(draft, r, inputs, hunted.reference.run(r, inputs), label);
   fs::remove_all(kept);
@@ -71,6 +73,7 @@ int run(const launcher& runtimes, const run_request& request) {
                              "', and a stored command is never run; expected --candidate to name it again");
   worker_request limits = limits_of(saved.label);
   limits.timeout = request.timeout.value_or(limits.timeout);
+  limits.custom_ops = request.custom_ops;
   if (request.reference)
     saved.expected = culprit::run(saved.graph, saved.inputs,
                                   runtimes.start(*request.reference, limits, scratch_in(request.work_dir)));

@@ -13,7 +13,7 @@ struct subject {
   const model& graph;
   const std::vector<value>& inputs;
   const backend& reference;
-  const comparator& rule;
+  const value_rules& rules;
 };
 
 void write_reproducers(const subject& hunted, const culprit::report& report);

@@ -22,6 +22,7 @@ struct worker_request {
   double timeout = 600;
   std::size_t memory_cap = 0;
   bool keeps_freed_memory = false;
+  std::vector<std::string> custom_ops{};
 };
 
 /// Where the workers keep their files: on shared storage, if the work folder is.
@@ -31,6 +32,7 @@ inline std::filesystem::path scratch_in(const std::filesystem::path& work_dir) {
 
 /// The command line of `culprit-onnx find`.
 struct find_request {
+  std::vector<std::string> words;  ///< as it was typed
   std::filesystem::path model;
   std::string candidate;
   std::string reference = "ort-plain";
@@ -44,6 +46,8 @@ struct find_request {
   std::optional<std::string> start, end;
   std::vector<std::string> skip;
   rule_request rule;
+  std::optional<std::string> precision;
+  bool fixed_sizes = false;
   std::optional<std::size_t> max_probes;
   std::optional<double> max_seconds;
 
@@ -66,8 +70,12 @@ struct run_request {
   std::filesystem::path folder;
   std::optional<std::string> candidate, reference;
   std::optional<double> timeout;
+  std::vector<std::string> custom_ops;
   std::filesystem::path work_dir;
 };
+
+/// Throws bad_input before the search, which may take hours.
+void check_request(const find_request& request);
 
 class launcher;
 

@@ -4,6 +4,7 @@
 #include <culprit/judge/same_results.hpp>
 #include <culprit/tensor/convert.hpp>
 #include <map>
+#include <random>
 
 using culprit::compare;
 using culprit::dtype;
@@ -69,6 +70,51 @@ TEST_CASE("the scaled rule follows the size of the tensor, but not of a mask") {
   CHECK(compare(floats{500, 0}, floats{500, 0.1F}, rules::scaled{}));
   CHECK_FALSE(compare(floats{0.005F, 0}, floats{0.005F, 0.0001F}, rules::scaled{}));
   CHECK_FALSE(compare(floats{-1e9F, -1e9F, 1}, floats{-1e9F, -1e9F, 1.1F}, rules::scaled{}));
+}
+
+TEST_CASE("the scaled rule finds a wrong value beside masks, however many") {
+  for (const float mask : {-9999.0F, -1e9F, -65504.0F}) {
+    for (const std::size_t every : {2U, 500U, 20'000U}) {
+      floats e(40'000, mask);
+      for (std::size_t i = 1; i < e.size(); i += every) e[i] = 1 + std::sin(static_cast<float>(i));
+      floats a = e;
+      a[1] += 1e-5F;
+      CHECK(compare(e, a, rules::scaled{}));
+      a[1] += 0.02F;
+      CHECK_FALSE(compare(e, a, rules::scaled{}));
+    }
+  }
+}
+
+TEST_CASE("the scaled rule judges scores apart from the boxes beside them") {
+  constexpr std::int64_t rows = 500;
+  floats e;
+  for (std::int64_t i = 0; i < 5 * rows; ++i) e.push_back((i % 5 == 4 ? 0.5F : 320) * (1 + std::sin(static_cast<float>(i))));
+  floats a = e;
+  for (std::size_t i = 0; i < a.size(); ++i) a[i] += i % 5 == 4 ? 1e-5F : 0.01F;
+  const auto both_ways = [&] {
+    return std::array{compare(culprit::view_of(e.data(), {rows, 5}), culprit::view_of(a.data(), {rows, 5}), rules::scaled{}),
+                      compare(culprit::view_of(e.data(), {5, rows}, {1, 5}), culprit::view_of(a.data(), {5, rows}, {1, 5}), rules::scaled{})};
+  };
+  for (const auto& result : both_ways()) CHECK(result);
+  a[5 * 7 + 4] += 0.05F;
+  const auto results = both_ways();
+  CHECK(to_string(results[0]).starts_with("1 of 2500 elements off, worst at [7, 4]"));
+  CHECK(to_string(results[1]).starts_with("1 of 2500 elements off, worst at [4, 7]"));
+}
+
+TEST_CASE("the scaled rule decides alike at any scale") {
+  for (const float scale : {1e-20F, 1e-8F, 1.0F, 1e5F, 1e12F}) {
+    std::mt19937 dice(1);
+    std::normal_distribution<float> normal(0, scale);
+    for (int round = 0; round < 50; ++round) {
+      floats e(1000), a;
+      for (float& x : e) a.push_back((x = normal(dice)) + 3e-6F * normal(dice));
+      CHECK(compare(e, a, rules::scaled{}));
+      a[0] += scale / 10;
+      CHECK_FALSE(compare(e, a, rules::scaled{}));
+    }
+  }
 }
 
 TEST_CASE("the three-way rule lets a candidate be about as wrong as the reference") {

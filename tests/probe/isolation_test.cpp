@@ -127,7 +127,7 @@ TEST_CASE("a corrupted heap is one failure, however it shows") {
   };
   const culprit::report report = culprit::find(g, inputs, calc::reference, corrupting);
   CHECK(report.names() == name_lists{{"n13"}});
-  CHECK(report.probes <= 10);
+  CHECK(report.probes <= 14);
 }
 
 TEST_CASE("similarity matches the longest common blocks") {

@@ -23,6 +23,19 @@ culprit::report find(const toy::graph& g, const std::vector<toy::fault>& faults,
   });
 }
 
+TEST_CASE("an outage that first looks like one region's flaky error blames no node") {
+  const toy::graph g = toy::chain(40);
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    std::mt19937 dice(seed);
+    std::size_t run = 0;
+    const auto report = find(g, {}, [&](const toy::region& r) {
+      const bool strikes = run++ < 60 ? r.ops().size() == 40 && run % 2 == 1 : dice() % 5 == 0;
+      if (strikes) throw std::runtime_error("all nodes are busy");
+    });
+    CHECK(report.culprits.empty());
+  }
+}
+
 TEST_CASE("outages change no answer, wherever they fall") {
   const toy::graph g = toy::chain(40);
   const std::vector<std::vector<toy::fault>> cases{

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 NOT_SUPPORTED = 77
@@ -16,20 +17,35 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--provider", default="CPUExecutionProvider", choices=onnxruntime.get_available_providers())
     parser.add_argument("--option", action="append", default=[], metavar="KEY=VALUE", help="of the provider")
+    parser.add_argument("--allow-cpu", action="store_true", help="let the CPU run the ops that the provider does not")
     for name in ("model", "inputs", "outputs"):
         parser.add_argument(name, type=Path)
     args = parser.parse_args()
 
-    provider = (args.provider, dict(option.split("=", 1) for option in args.option))
+    options = dict(option.split("=", 1) for option in args.option)
+    if args.provider == "CUDAExecutionProvider":
+        options.setdefault("use_tf32", "0")  # it is on unless it is turned off
+    narrower = [key for key, on in options.items() if key.endswith(("tf32", "16_enable", "8_enable")) and on != "0"]
+    print(f"{args.provider} runs in", " and ".join(narrower) or "the model's own precision")
+
+    settings = onnxruntime.SessionOptions()
+    if args.provider != "CPUExecutionProvider" and not args.allow_cpu:
+        settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     try:
-        session = onnxruntime.InferenceSession(str(args.model), providers=[provider])
+        session = onnxruntime.InferenceSession(
+            str(args.model), settings, providers=[(args.provider, options)], enable_fallback=False
+        )
     except NoKernel as problem:
         print(problem, file=sys.stderr)
+        return NOT_SUPPORTED
+    except Fail as problem:
+        if "fallback to CPU EP" not in str(problem):
+            raise
+        print(f"{args.provider} would leave some ops to the CPU; --allow-cpu lets it", file=sys.stderr)
         return NOT_SUPPORTED
     # A provider that does not load is dropped with only a warning, and the CPU would pass for it.
     if args.provider not in session.get_providers():
         sys.exit(f"{args.provider} did not load")
-    session.disable_fallback()
     feeds = {given.name: np.load(args.inputs / f"{i}.npy") for i, given in enumerate(session.get_inputs())}
     for i, result in enumerate(session.run(None, feeds)):
         np.save(args.outputs / f"{i}.npy", result)

@@ -31,6 +31,14 @@ def main() -> int:
         print(problem, file=sys.stderr)
         return NOT_SUPPORTED
     compiled = core.compile_model(model, args.device, {"INFERENCE_PRECISION_HINT": args.precision})
+    devices = compiled.get_property("EXECUTION_DEVICES")
+    if "CPU" in str(devices) and "CPU" not in args.device:
+        sys.exit(f"{args.device} fell back to the CPU")
+    if ":" not in args.device and args.device != "AUTO":
+        precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        print(f"{args.device} runs in {precision}")
+        if precision != args.precision:
+            sys.exit(f"{args.device} runs in {precision}, and not in {args.precision}")
     results = compiled([np.load(args.inputs / f"{i}.npy") for i in range(len(compiled.inputs))])
     for i, output in enumerate(compiled.outputs):
         np.save(args.outputs / f"{i}.npy", results[output])

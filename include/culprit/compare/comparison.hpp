@@ -57,6 +57,7 @@ struct comparison {
   tensor_summary expected, actual;
   std::string problem;  ///< why the values could not be compared element by element
   std::string path;     ///< inside a list, tuple or map: the part that the figures describe
+  double typical = 0;   ///< under the scaled rule: the size of the elements like the worst one
 
   explicit operator bool() const { return passed; }
 

@@ -1,38 +1,14 @@
 #pragma once
 
 #include <algorithm>
-#include <culprit/compare/detail/sample.hpp>
+#include <culprit/compare/detail/typical.hpp>
 #include <culprit/compare/rules.hpp>
 
-namespace culprit {
-namespace detail {
+namespace culprit::rules {
 
-/// The root mean square of a sample. Masks such as -1e9 would swamp it, so magnitudes from 1e4 up
-/// count only if there is little else.
-double typical_magnitude(const tensor_view& view, const kernel auto& measure) {
-  struct group {
-    scaled_sum squares;
-    double count = 0;
-  } ordinary, huge;
-  sample_magnitudes(view, measure, [&](double size) {
-    if (!is_finite({size}) || size == 0) return;
-    group& into = size < 1e4 ? ordinary : huge;
-    into.squares.add_product(size, size);
-    ++into.count;
-  });
-  const double small = ratio(square_root(ordinary.squares), {std::sqrt(ordinary.count)});
-  const double large = ratio(square_root(huge.squares), {std::sqrt(huge.count)});
-  const bool masked = small < 1e3 && ordinary.count > 0;
-  return masked || huge.count < ordinary.count ? small : large;
-}
-
-}  // namespace detail
-
-namespace rules {
-
-/// The rule for whole models, and the default of `find`. An element near zero is a sum of terms
-/// that are not, so its error is judged against the size of its tensor:
-/// |actual - expected| <= rtol * (|expected| + typical |expected| + 1e-3). NaN matches NaN.
+/// The rule for whole models, and the default of `find`. An element near zero is a sum of terms that are not,
+/// so its error is judged against the size of the elements like it:
+/// |actual - expected| <= rtol * (|expected| + typical |expected|). NaN matches NaN.
 struct scaled {
   std::optional<double> rtol{};  ///< by default 1e-3, and more for dtypes below float32
 
@@ -41,8 +17,27 @@ struct scaled {
     const dtype type = detail::coarser(expected.type, actual.type);
     if (!is_floating(type)) return measure(expected, actual, {});
     const double tolerance = detail::checked_tolerance(rtol.value_or(usual(type)), "rtol");
-    const double typical = detail::typical_magnitude(expected, measure);
-    return measure(expected, actual, {.rtol = tolerance, .atol = tolerance * (typical + 1e-3), .equal_nan = true});
+    const auto judge = [&](const tensor_view& e, const tensor_view& a, double typical) {
+      // Below its normal range a dtype has too few digits for the tolerance.
+      typical = std::max(typical, std::ldexp(1.0, detail::facts(type).min_exponent));
+      comparison out = measure(e, a, {.rtol = tolerance, .atol = tolerance * typical, .equal_nan = true});
+      out.typical = typical;
+      return out;
+    };
+    std::vector<detail::sampled_element> sample = detail::sorted_sample(expected, measure);
+    if (sample.empty()) return judge(expected, actual, size_of_sparse(expected, measure));
+
+    const double typical = detail::typical_magnitude(sample, element_count(expected.shape) <= detail::sample_size);
+    // A slice may be small only because large terms cancel in it.
+    const double least = typical / 64;
+    comparison out = judge(expected, actual, typical);
+    if (!out.passed || out.max_abs_error <= tolerance * least) return out;
+    for (const detail::quiet_slice& range : detail::quiet_slices(std::move(sample), expected.shape, typical)) {
+      const comparison part =
+          judge(detail::slice_of(expected, range), detail::slice_of(actual, range), std::max(range.typical, least));
+      if (!part.passed) return with_mismatches_of(std::move(out), part, range);
+    }
+    return out;
   }
 
  private:
@@ -53,7 +48,29 @@ struct scaled {
     if (digits == 11) return 0.03;
     return digits == 24 ? 1e-3 : 1e-6;
   }
+
+  /// For a tensor whose sample is all zeros. Zeros alone have no size, so a small one stands in.
+  static double size_of_sparse(const tensor_view& view, const kernel auto& measure) {
+    const double rms = measure(view, view, element_test{}).expected.rms;
+    return rms > 0 ? std::min(1e-3, rms * std::sqrt(static_cast<double>(detail::sample_size))) : 1e-3;
+  }
+
+  static comparison with_mismatches_of(comparison whole, const comparison& part, const detail::quiet_slice& range) {
+    const dims strides = row_major_strides(whole.expected.shape);
+    const auto placed = [&](std::optional<element> one) {
+      if (!one) return one;
+      one->coordinates[range.axis] += range.begin;
+      one->index = 0;
+      for (std::size_t axis = 0; axis < strides.size(); ++axis) one->index += one->coordinates[axis] * strides[axis];
+      return one;
+    };
+    whole.passed = false;
+    whole.mismatches = part.mismatches;
+    whole.first = placed(part.first);
+    whole.worst = placed(part.worst);
+    whole.typical = part.typical;
+    return whole;
+  }
 };
 
-}  // namespace rules
-}  // namespace culprit
+}  // namespace culprit::rules

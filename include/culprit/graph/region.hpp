@@ -47,6 +47,18 @@ inline region_ids cut(const graph_index& graph, std::vector<node_id> ops, std::v
   return out;
 }
 
+/// The whole graph, with its inputs and outputs in their own order.
+inline region_ids whole_region(const graph_index& graph) {
+  region_ids all =
+      cut(graph, {graph.ops().begin(), graph.ops().end()}, {graph.outputs().begin(), graph.outputs().end()});
+  all.inputs.assign(graph.inputs().begin(), graph.inputs().end());
+  for (const value_id v : all.outputs) {
+    if (graph.kind(graph.producer(v)) == node_kind::constant) all.constants.push_back(graph.producer(v));
+  }
+  add_constants_behind(graph, all.constants);
+  return all;
+}
+
 /// The results of `ops` that the graph returns or that an outside op reads.
 inline std::vector<value_id> region_outputs(const graph_index& graph, std::span<const node_id> ops) {
   const node_set members(ops);
@@ -133,7 +145,7 @@ class region {
         outputs_(whole_.handles(ids_.outputs)) {}
 
   /// The whole graph, with its inputs and outputs in their own order.
-  explicit region(const indexed_graph<G>& whole) : region(whole, everything(whole.index())) {}
+  explicit region(const indexed_graph<G>& whole) : region(whole, detail::whole_region(whole.index())) {}
 
   [[nodiscard]] const G& graph() const { return whole_.graph(); }
   /// In an order in which they can run.
@@ -155,17 +167,6 @@ class region {
   [[nodiscard]] const region_ids& ids() const { return ids_; }
 
  private:
-  static region_ids everything(const graph_index& index) {
-    region_ids all =
-        detail::cut(index, {index.ops().begin(), index.ops().end()}, {index.outputs().begin(), index.outputs().end()});
-    all.inputs.assign(index.inputs().begin(), index.inputs().end());
-    for (const value_id v : all.outputs) {
-      if (index.kind(index.producer(v)) == node_kind::constant) all.constants.push_back(index.producer(v));
-    }
-    detail::add_constants_behind(index, all.constants);
-    return all;
-  }
-
   indexed_graph<G> whole_;
   region_ids ids_;
   std::vector<node_of<G>> ops_, constants_;

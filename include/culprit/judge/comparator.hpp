@@ -20,6 +20,9 @@ using stock_rule = std::variant<std::monostate, rules::scaled, rules::allclose, 
 
 namespace detail {
 
+inline constexpr std::array<std::string_view, std::variant_size_v<stock_rule>> rule_names{
+    "custom", "scaled", "allclose", "exact", "ulp", "nmse", "cosine", "three_way"};
+
 /// One value's verdict, with what a search needs to tell a fault from rounding.
 struct judgement {
   bool passed = true;
@@ -55,8 +58,9 @@ inline judgement judgement_from(const comparison& c) {
   // A mean would hide a few wrong elements among millions.
   if (const auto* expected = c.worst ? std::get_if<double>(&c.worst->expected) : nullptr) {
     const auto* actual = std::get_if<double>(&c.worst->actual);
+    const double usual = c.typical > 0 && 8 * c.typical < c.expected.rms ? c.typical : c.expected.rms;
     if (actual != nullptr)
-      out.error = std::max(out.error, std::fabs(*actual - *expected) / (std::fabs(*expected) + 4 * c.expected.rms));
+      out.error = std::max(out.error, std::fabs(*actual - *expected) / (std::fabs(*expected) + 4 * usual));
   }
   // Long sums in another order reach many roundings; the narrow types accumulate in float32.
   out.rounding = std::ldexp(facts(type).digits < 24 ? 8.0 : 128.0, -facts(type).digits);

@@ -18,7 +18,10 @@ inline std::string html_figure(const std::string& drawing, const std::string& ca
 
 inline std::string html_summary(const report& r) {
   const graph_index& graph = *r.graph;
-  std::string facts = html_fact("Whole graph", r.whole ? outcome_text(graph, *r.whole) : "");
+  std::string facts;
+  for (const auto& [term, text] : r.subject) facts += html_fact(html_text(term), printable(text));
+  facts += html_fact("Whole graph", r.whole ? outcome_text(graph, *r.whole) : "") +
+           html_fact("Margin", margin_text(r)) + html_fact("Passes without", cure_text(r.cure));
   for (const std::string& warning : r.warnings) facts += html_fact("Warning", warning);
   if (r.intermittent) facts += html_fact("Intermittent", "two runs of one region disagreed");
   if (r.healed)

@@ -37,6 +37,7 @@ inline json comparison_json(const comparison& c) {
   out["shape"] = dims_json(c.expected.shape);
   out["max_abs_error"] = number_json(c.max_abs_error);
   out["nmse"] = number_json(c.nmse);
+  out["cosine"] = number_json(c.cosine);
   if (c.worst) {
     out["worst"] = {{"at", dims_json(c.worst->coordinates)},
                     {"expected", element_json(c.worst->expected)},
@@ -54,6 +55,9 @@ class report_writer {
     json out{{"version", report_version},  {"verdict", to_string(r.verdict)}, {"search", r.policy},
              {"probes", r.probes},         {"ops_compiled", r.ops_compiled},  {"pass_runs", r.pass_runs},
              {"ops", graph_.ops().size()}, {"intermittent", r.intermittent}};
+    out["rule"] = r.rule;
+    for (const auto& [term, text] : r.subject) out["subject"][term] = text;
+    if (r.cure) out["cure"] = *r.cure;
     if (!r.stopped.empty()) out["stopped"] = r.stopped;
     if (!r.obstacle.empty()) out["obstacle"] = r.obstacle;
     if (!r.warnings.empty()) out["warnings"] = r.warnings;

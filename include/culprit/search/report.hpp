@@ -71,6 +71,12 @@ struct report {
   std::vector<doubt> doubts;
   /// What kept the search from an answer, if that was a lost device or a limit of size.
   std::string obstacle;
+  /// The candidate's passes without which the whole graph was seen to pass. Empty if turning all off does not help.
+  std::optional<std::vector<std::string>> cure;
+  std::string rule;  ///< how values were compared
+  /// For a tool to fill in: what was searched, such as {"model", "bert.onnx"}, and its own advice.
+  std::vector<std::pair<std::string, std::string>> subject;
+  std::string next;
 
   /// True if the verdict is `clean`, so that a test can check it.
   explicit operator bool() const { return verdict == verdict::clean; }

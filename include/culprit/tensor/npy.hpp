@@ -106,17 +106,24 @@ inline void swap_bytes(buffer& values) {
   }
 }
 
-}  // namespace detail
+/// What the start of a .npy file says of its data. Strings are rows of characters, on one more axis.
+struct npy_layout {
+  tensor_view stored;  // without its data
+  std::size_t offset = 0, size = 0;
+  bool is_text = false, is_swapped = false;
+};
 
-/// Reads the bytes of a .npy file: versions 1 to 3, either byte order, C or Fortran order.
-inline buffer parse_npy(std::string_view bytes) {
-  if (!bytes.starts_with(detail::npy_magic)) throw bad_input("it does not start like a .npy file");
+inline std::string_view npy_part(std::string_view bytes, std::size_t offset, std::size_t count, const char* what) {
+  if (bytes.size() - offset >= count) return bytes.substr(offset, count);
+  throw bad_input("it is cut short: expected " + std::to_string(count) + " bytes of " + what + ", found " +
+                  std::to_string(bytes.size() - offset));
+}
+
+inline npy_layout read_npy_layout(std::string_view bytes) {
+  if (!bytes.starts_with(npy_magic)) throw bad_input("it does not start like a .npy file");
+  npy_layout out;
   const auto take = [&](std::size_t count, const char* what) {
-    if (bytes.size() < count) {
-      throw bad_input("it is cut short: expected " + std::to_string(count) + " bytes of " + what + ", found " +
-                      std::to_string(bytes.size()));
-    }
-    return std::exchange(bytes, bytes.substr(count)).substr(0, count);
+    return npy_part(bytes, std::exchange(out.offset, out.offset + count), count, what);
   };
   const auto version = static_cast<unsigned char>(take(8, "preamble")[6]);
   if (version < 1 || version > 3)
@@ -126,23 +133,52 @@ inline buffer parse_npy(std::string_view bytes) {
   for (const char byte : take(version == 1 ? 2 : 4, "header length")) {
     length |= std::size_t{static_cast<unsigned char>(byte)} << std::exchange(shift, shift + 8);
   }
-  const detail::npy_header header(take(length, "header"));
-  tensor_view stored{.type = detail::npy_dtype(header.descr()), .shape = header.shape()};
-  stored.data = take(detail::checked_bytes(stored.type, stored.shape), "data").data();
-  if (header.fortran_order()) stored.strides = column_major_strides(stored.shape);
-  buffer out(stored);
-  if (header.descr().starts_with(std::endian::native == std::endian::little ? '>' : '<')) detail::swap_bytes(out);
+  const npy_header header(take(length, "header"));
+  const std::string_view descr = header.descr();
+  std::int64_t width = 0;
+  if (descr.size() > 2 && (descr[1] == 'U' || descr[1] == 'S'))
+    std::from_chars(descr.data() + 2, descr.data() + descr.size(), width);
+  out.is_text = width > 0;
+  out.is_swapped = descr.starts_with(std::endian::native == std::endian::little ? '>' : '<');
+  out.stored.type = !out.is_text ? npy_dtype(descr) : descr[1] == 'U' ? dtype::uint32 : dtype::uint8;
+  out.stored.shape = header.shape();
+  if (out.is_text) out.stored.shape.push_back(width);
+  out.size = checked_bytes(out.stored.type, out.stored.shape);
+  if (header.fortran_order() && out.size > 0) {
+    for (const std::int64_t stride : column_major_strides(header.shape()))
+      out.stored.strides.push_back(stride * (out.is_text ? width : 1));
+    if (out.is_text) out.stored.strides.push_back(1);
+  }
   return out;
 }
 
-inline buffer load_npy(const std::filesystem::path& file) {
-  const std::string bytes = detail::read_file(file);
+inline buffer npy_elements(npy_layout layout, std::string_view bytes) {
+  layout.stored.data = npy_part(bytes, layout.offset, layout.size, "data").data();
+  buffer out(layout.stored);
+  if (layout.is_swapped) swap_bytes(out);
+  return out;
+}
+
+/// Adds the file's name to what `parse(bytes)` refuses.
+auto parse_file(const std::filesystem::path& file, const auto& parse) {
+  const std::string bytes = read_file(file);
   try {
-    return parse_npy(bytes);
+    return parse(bytes);
   } catch (const bad_input& problem) {
-    throw bad_input("cannot read " + detail::quote(file.string()) + ": " + problem.what());
+    throw bad_input("cannot read " + quote(file.string()) + ": " + problem.what());
   }
 }
+
+}  // namespace detail
+
+/// Reads the bytes of a .npy file: versions 1 to 3, either byte order, C or Fortran order.
+inline buffer parse_npy(std::string_view bytes) {
+  const detail::npy_layout layout = detail::read_npy_layout(bytes);
+  if (layout.is_text) throw bad_input("its dtype is text; expected bool, an integer, a float or a complex type");
+  return detail::npy_elements(layout, bytes);
+}
+
+inline buffer load_npy(const std::filesystem::path& file) { return detail::parse_file(file, parse_npy); }
 
 /// The bytes of a .npy file. NumPy has no bfloat16 or float8, so those are refused.
 template <tensor T>

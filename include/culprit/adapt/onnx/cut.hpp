@@ -8,25 +8,6 @@
 #include <unordered_set>
 #include <vector>
 
-namespace culprit::detail {
-
-/// Left alone, a runtime seeds a random op by its place in the graph, which every cut changes.
-inline void pin_seed(::onnx::NodeProto& node) {
-  const auto is_seed = [](const auto& attribute) { return attribute.name() == "seed"; };
-  if (!is_standard(node) || !is_random(node.op_type()) || node.output().empty() ||
-      std::ranges::any_of(node.attribute(), is_seed))
-    return;
-  std::uint32_t seed = 0;
-  for (const char c : node.output(0).substr(0, node.output(0).find("/culprit.")))
-    seed = (31 * seed + static_cast<unsigned char>(c)) % 1'000'003;
-  ::onnx::AttributeProto& attribute = *node.add_attribute();
-  attribute.set_name("seed");
-  attribute.set_type(::onnx::AttributeProto::FLOAT);
-  attribute.set_f(static_cast<float>(seed));
-}
-
-}  // namespace culprit::detail
-
 namespace culprit::onnx {
 
 /// A region as a model of its own, with what to feed it.
@@ -45,6 +26,62 @@ enum class input_shapes : std::uint8_t {
 
 namespace culprit::detail {
 
+inline bool is_fixed(const ::onnx::TensorShapeProto::Dimension& dim) {
+  return dim.has_dim_value() && dim.dim_value() >= 0;
+}
+
+inline bool has_symbolic_size(const ::onnx::ValueInfoProto& declared) {
+  return !std::ranges::all_of(declared.type().tensor_type().shape().dim(), is_fixed);
+}
+
+inline bool has_symbolic_input(const onnx::model& m) {
+  return std::ranges::any_of(m.inputs(), [](const auto* input) { return has_symbolic_size(*input); });
+}
+
+inline bool keeps_symbols(const onnx::model& m) {
+  return std::ranges::any_of(m.header().metadata_props(),
+                             [](const auto& entry) { return entry.key() == symbolic_mark; });
+}
+
+/// A value does not say whether it is optional, nor what an empty one would hold; the op that made it does.
+inline ::onnx::ValueInfoProto describe_entering(const region<onnx::model>& r, std::size_t number,
+                                                const onnx::value& held) {
+  ::onnx::ValueInfoProto out = describe(r.inputs()[number], held);
+  const node_id maker = r.whole().index().producer(r.ids().inputs[number]);
+  const ::onnx::NodeProto* node = r.graph().entries()[r.whole().handle(maker)].node;
+  const bool is_empty = std::holds_alternative<std::monostate>(held);
+  if (!is_empty && (node == nullptr || node->op_type() != "Optional")) return out;
+  ::onnx::TypeProto content = is_empty ? describe("", buffer(dtype::float32, {})).type() : out.type();
+  for (int i = 0; node != nullptr && i < node->attribute_size(); ++i) {
+    if (node->attribute(i).has_tp()) content = node->attribute(i).tp();
+  }
+  *out.mutable_type()->mutable_optional_type()->mutable_elem_type() = content;
+  return out;
+}
+
+/// ONNX Runtime cannot be fed an empty sequence, but it can make one.
+inline void add_empty_sequence(::onnx::GraphProto& graph, const std::string& name,
+                               const ::onnx::ValueInfoProto* declared) {
+  ::onnx::NodeProto& node = *graph.add_node();
+  node.set_op_type("SequenceEmpty");
+  node.add_output(name);
+  if (declared == nullptr) return;
+  ::onnx::AttributeProto& attribute = *node.add_attribute();
+  attribute.set_name("dtype");
+  attribute.set_type(::onnx::AttributeProto::INT);
+  attribute.set_i(declared->type().sequence_type().elem_type().tensor_type().elem_type());
+}
+
+/// Fixed sizes in a model with symbolic inputs are often left from the export, and would contradict real ones.
+inline void drop_fixed_shapes(::onnx::GraphProto& graph) {
+  for (auto* list : {graph.mutable_value_info(), graph.mutable_output()}) {
+    for (auto& declared : *list) {
+      if (declared.type().has_tensor_type() && !has_symbolic_size(declared))
+        declared.mutable_type()->mutable_tensor_type()->clear_shape();
+    }
+  }
+}
+
 /// Without `folds`, a value that could be folded stays an input, and is marked.
 inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const onnx::value> inputs,
                                 onnx::input_shapes shapes, bool folds) {
@@ -54,6 +91,8 @@ inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const on
   graph.set_name(whole.proto().graph().name().empty() ? "region" : whole.proto().graph().name());
 
   std::vector<::onnx::ValueInfoProto> defaulted;  // inputs with an initializer go after the others
+  const bool is_symbolic = keeps_symbols(whole);
+  bool has_real_sizes = false;
   std::size_t room_to_fold = std::size_t{1} << 29U;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::string& name = r.inputs()[i];
@@ -65,10 +104,17 @@ inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const on
       continue;
     }
     const ::onnx::ValueInfoProto* declared = whole.declaration(name);
-    const bool keeps_declaration = declared != nullptr && (dense == nullptr ? declared->has_type()
-                                                                            : shapes == onnx::input_shapes::declared &&
-                                                                                  whole.lists_as_input(name));
-    *graph.add_input() = keeps_declaration ? *declared : describe(name, inputs[i]);
+    const auto* items = std::get_if<onnx::sequence>(&inputs[i]);
+    if (folds && items != nullptr && items->empty() && (declared == nullptr || declared->type().has_sequence_type())) {
+      add_empty_sequence(graph, name, declared);
+      continue;
+    }
+    const bool keeps_declaration =
+        declared != nullptr && declared->has_type() &&
+        (dense == nullptr || !declared->type().has_tensor_type() || (is_symbolic && has_symbolic_size(*declared)) ||
+         (shapes == onnx::input_shapes::declared && whole.lists_as_input(name)));
+    has_real_sizes = has_real_sizes || !keeps_declaration;
+    *graph.add_input() = keeps_declaration ? *declared : describe_entering(r, i, inputs[i]);
     if (!folds && whole.is_foldable(name)) graph.mutable_input()->rbegin()->set_doc_string(std::string(foldable_mark));
     out.feeds.emplace_back(name, inputs[i]);
   }
@@ -79,7 +125,7 @@ inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const on
   std::unordered_set<std::string> exposed(r.outputs().begin(), r.outputs().end());
   for (const node_id n : nodes) {
     const onnx::model::entry& e = whole.entries()[r.whole().handle(n)];
-    if (e.node != nullptr) pin_seed(*graph.add_node() = *e.node);
+    if (e.node != nullptr) pin_seeds(*graph.add_node() = *e.node);
     if (e.initializer != nullptr) *graph.add_initializer() = *e.initializer;
     if (e.sparse != nullptr) *graph.add_sparse_initializer() = *e.sparse;
     for (const std::string& name : e.outputs) {
@@ -99,6 +145,7 @@ inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const on
     if (const auto* declared = whole.declaration(name)) output = *declared;
     output.set_name(name);
   }
+  if (has_real_sizes && has_symbolic_input(whole)) drop_fixed_shapes(graph);
   return out;
 }
 

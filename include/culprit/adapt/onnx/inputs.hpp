@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cctype>
 #include <culprit/adapt/npz.hpp>
-#include <culprit/adapt/onnx/model.hpp>
+#include <culprit/adapt/onnx/cut.hpp>
+#include <culprit/adapt/onnx/detail/npy_values.hpp>
+#include <culprit/adapt/onnx/detail/test_data.hpp>
 #include <culprit/adapt/onnx/value.hpp>
 #include <culprit/compare/compare.hpp>
 #include <filesystem>
@@ -34,10 +37,6 @@ inline std::string declared_shape(const ::onnx::ValueInfoProto& input) {
   return out + ']';
 }
 
-inline bool is_fixed(const ::onnx::TensorShapeProto::Dimension& dim) {
-  return dim.has_dim_value() && dim.dim_value() >= 0;
-}
-
 inline void check_shape(const ::onnx::ValueInfoProto& input, const dims& shape) {
   if (!input.type().tensor_type().has_shape()) return;
   const auto& declared = input.type().tensor_type().shape().dim();
@@ -50,9 +49,17 @@ inline void check_shape(const ::onnx::ValueInfoProto& input, const dims& shape) 
 /// Floats are rounded to the declared float type; anything else is converted only without loss.
 inline onnx::value conform(const ::onnx::ValueInfoProto& input, onnx::value given, std::vector<std::string>& notes) {
   const auto* dense = std::get_if<buffer>(&given);
+  if (const auto* raw = std::get_if<onnx::raw_tensor>(&given); raw != nullptr && input.type().has_tensor_type()) {
+    check_shape(input, raw->shape);
+    if (raw->element_type != input.type().tensor_type().elem_type())
+      throw bad_input("input " + quote(input.name()) + " holds strings or packed numbers; expected its declared type");
+  }
   if (dense == nullptr) return given;
   check_shape(input, dense->shape());
-  const std::optional<dtype> wanted = dtype_from_onnx(input.type().tensor_type().elem_type());
+  const std::optional<dtype> wanted =
+      dtype_from_onnx((input.type().has_optional_type() ? input.type().optional_type().elem_type() : input.type())
+                          .tensor_type()
+                          .elem_type());
   if (wanted == dense->type()) return given;
   const std::string what = "input " + quote(input.name()) + " is " + std::string(to_string(dense->type()));
   if (!wanted) throw bad_input(what + "; expected a value that is not a tensor of numbers");
@@ -65,13 +72,17 @@ inline onnx::value conform(const ::onnx::ValueInfoProto& input, onnx::value give
   return converted;
 }
 
-inline onnx::value load_tensor_proto(const std::filesystem::path& file, std::string& name) {
+inline bool is_npy(const std::filesystem::path& file) {
+  const std::string extension = file.extension().string();
+  return std::ranges::equal(extension, std::string_view(".npy"),
+                            [](unsigned char c, char lower) { return std::tolower(c) == lower; });
+}
+
+/// A tensor that names an input is that input's, whatever its number.
+inline std::string input_named_in(const std::filesystem::path& file, const onnx::model& m, std::size_t number) {
   ::onnx::TensorProto proto;
-  if (!proto.ParseFromString(read_file(file)) || proto.data_type() == 0 || is_external(proto)) {
-    throw bad_input("cannot read " + quote(file.string()) + ": expected a whole ONNX tensor");
-  }
-  name = proto.name();
-  return from_proto(proto);
+  const bool names_one = proto.ParseFromString(read_file(file)) && m.lists_as_input(proto.name());
+  return names_one ? proto.name() : m.inputs()[number]->name();
 }
 
 /// As people must spell it when a name holds characters that file names cannot.
@@ -85,34 +96,35 @@ inline std::map<std::string, onnx::value> read_input_folder(const onnx::model& m
   namespace fs = std::filesystem;
   std::map<std::string, onnx::value> found;
   for (const auto& input : m.proto().graph().input()) {
-    for (const std::string& stem : {input.name(), as_file_name(input.name())}) {
-      const fs::path file = (folder / (stem + ".npy")).lexically_normal();
+    const std::string &given = input.name(), spelled = as_file_name(given);
+    for (const std::string& name : {given + ".npy", spelled + ".npy", given + ".NPY", spelled + ".NPY"}) {
+      const fs::path file = (folder / name).lexically_normal();
       std::error_code unusable_name;
       if (found.contains(input.name()) || !is_within(file, folder.lexically_normal()) ||
           !fs::exists(file, unusable_name))
         continue;
-      found[input.name()] = load_npy(file);
+      found[input.name()] = parse_file(file, parse_npy_value);
     }
   }
   for (std::size_t i = 0; i < m.inputs().size(); ++i) {
     const fs::path file = folder / ("input_" + std::to_string(i) + ".pb");
     if (!fs::exists(file)) continue;
-    std::string name;
-    onnx::value held = load_tensor_proto(file, name);
-    found.try_emplace(m.lists_as_input(name) ? name : m.inputs()[i]->name(), std::move(held));
+    const std::string name = input_named_in(file, m, i);
+    found.try_emplace(name, parse_file(file, [&](const std::string& bytes) {
+                        return parse_test_data(bytes, m.declaration(name)->type());
+                      }));
   }
   return found;
 }
 
 inline std::map<std::string, onnx::value> read_input_file(const onnx::model& m, const std::filesystem::path& file) {
-  std::map<std::string, onnx::value> found;
-  if (file.extension() == ".npy") {
-    if (m.inputs().size() == 1) return {{m.inputs().front()->name(), load_npy(file)}};
+  if (is_npy(file)) {
+    if (m.inputs().size() == 1) return {{m.inputs().front()->name(), parse_file(file, parse_npy_value)}};
     throw bad_input(quote(file.string()) + " holds one array; expected a folder or a .npz file with " +
                     counted(m.inputs().size(), "input"));
   }
   const auto is_input = [&](const std::string& name) { return m.lists_as_input(name) || name.starts_with("arr_"); };
-  for (auto& [name, array] : load_npz(file, is_input)) found[name] = std::move(array);
+  std::map<std::string, onnx::value> found = read_npz(file, is_input, parse_npy_value);
   // numpy.savez calls arrays that are passed without names arr_0, arr_1, ...
   for (std::size_t i = 0; i < m.inputs().size(); ++i) {
     const auto unnamed = found.find("arr_" + std::to_string(i));

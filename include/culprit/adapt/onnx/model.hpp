@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <culprit/adapt/onnx/detail/external_data.hpp>
+#include <culprit/adapt/onnx/detail/randomness.hpp>
 #include <culprit/adapt/onnx/detail/text.hpp>
 #include <culprit/graph/indexed_graph.hpp>
 #include <filesystem>
@@ -40,14 +41,11 @@ inline void add_captures(const ::onnx::NodeProto& node, std::vector<std::string>
   }
 }
 
-inline bool is_random(std::string_view op) {
-  return op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial";
-}
-
 /// The doc string of an input of a saved region, if a runtime could have folded it in the whole model.
 inline constexpr std::string_view foldable_mark = "culprit.foldable";
 
-inline bool is_standard(const ::onnx::NodeProto& node) { return node.domain().empty() || node.domain() == "ai.onnx"; }
+/// A key of the metadata of a model whose declared sizes must stay symbolic in every cut.
+inline constexpr std::string_view symbolic_mark = "culprit.symbolic";
 
 }  // namespace culprit::detail
 
@@ -173,7 +171,7 @@ class model {
       // Runtimes leave this unfolded, to fuse it. Handed its result as a float weight, they quantize that anew.
       if (index.op(n) == "DequantizeLinear") continue;
       if ((e.kind == node_kind::input && declaration(e.outputs.front())->doc_string() != detail::foldable_mark) ||
-          detail::is_random(index.op(n)) || !(reads_shape || reads_foldable))
+          (e.node != nullptr && detail::holds_random(*e.node, parts_->header)) || !(reads_shape || reads_foldable))
         continue;
       parts_->foldable.insert(e.outputs.begin(), e.outputs.end());
     }
@@ -238,6 +236,9 @@ inline culprit::onnx::model::model(::onnx::ModelProto proto, std::filesystem::pa
   ::onnx::GraphProto* body = parts_->proto.release_graph();
   parts_->header = parts_->proto;
   parts_->header.clear_training_info();
+  for (auto& function : *parts_->header.mutable_functions()) {
+    for (auto& node : *function.mutable_node()) detail::pin_seeds(node);
+  }
   parts_->proto.set_allocated_graph(body);
   list_entries();
   mark_foldable(indexed_graph<model>(*this).index());

@@ -67,11 +67,25 @@ namespace culprit::onnx {
 struct ort {
   static constexpr bool preserves_inputs = true;
 
-  bool optimize = true;                 ///< all of its graph optimizations, or none
-  std::vector<std::string> disabled{};  ///< except these
+  bool optimize = true;                   ///< all of its graph optimizations, or none
+  std::vector<std::string> disabled{};    ///< except these
+  std::vector<std::string> custom_ops{};  ///< shared libraries that register ops of your own
 
   std::vector<value> operator()(const region<model>& r, arguments<value> inputs) const {
-    return run(cut(r, inputs), r.graph().data_folder());
+    return run_if_supported(cut(r, inputs), r.graph().data_folder());
+  }
+
+  /// As `run`, but an op without a kernel throws `unsupported`. One that an optimizer brought in is an error still.
+  [[nodiscard]] std::vector<value> run_if_supported(const cut_model& piece,
+                                                    const std::filesystem::path& data_folder) const {
+    try {
+      return run(piece, data_folder);
+    } catch (const Ort::Exception& failure) {
+      if (failure.GetOrtErrorCode() != ORT_NOT_IMPLEMENTED) throw;
+      if (!optimize) throw unsupported(failure.what());
+      static_cast<void>(ort{.optimize = false, .custom_ops = custom_ops}.run_if_supported(piece, data_folder));
+      throw;
+    }
   }
 
   [[nodiscard]] std::vector<value> run(const cut_model& piece, const std::filesystem::path& data_folder) const {
@@ -100,6 +114,7 @@ struct ort {
   [[nodiscard]] Ort::Session open(const ::onnx::ModelProto& proto, const std::filesystem::path& data_folder) const {
     Ort::SessionOptions settings;
     settings.SetGraphOptimizationLevel(optimize ? ORT_ENABLE_ALL : ORT_DISABLE_ALL);
+    for (const std::string& library : custom_ops) settings.RegisterCustomOpsLibrary(library.c_str());
     std::string list;
     for (const std::string& name : disabled)
       list.append(list.empty() ? "" : ";").append(name);  // its header says commas

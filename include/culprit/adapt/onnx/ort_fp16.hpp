@@ -13,8 +13,11 @@ class ort_fp16 {
  public:
   static constexpr bool preserves_inputs = true;
 
+  ort_fp16() = default;
+  explicit ort_fp16(std::vector<std::string> custom_ops) { runtime_.custom_ops = std::move(custom_ops); }
+
   std::vector<value> operator()(const region<model>& r, arguments<value> inputs) {
-    return ort{.optimize = false}.run(rounded(r, inputs), r.graph().data_folder());
+    return runtime_.run_if_supported(rounded(r, inputs), r.graph().data_folder());
   }
 
   /// The model that it runs.
@@ -45,9 +48,10 @@ class ort_fp16 {
       return std::ranges::all_of(r.graph().entries()[n].inputs, is_known);
     };
     if (std::ranges::all_of(r.ops(), reads_known) && std::ranges::all_of(r.outputs(), is_known)) return;
-    detail::infer_types(piece.proto, r.graph().data_folder(), types_);
+    detail::infer_types(piece.proto, r.graph().data_folder(), types_, runtime_);
   }
 
+  ort runtime_{.optimize = false};
   std::optional<model> known_;
   detail::type_map types_;
 };

@@ -5,6 +5,7 @@
 #include <culprit/adapt/onnx/ort_fp16.hpp>
 #include <culprit/repro/reproducers.hpp>
 #include <functional>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,13 @@ inline std::string code_block(const std::string& text) {
   return fence + '\n' + text + (text.ends_with('\n') ? "" : "\n") + fence + "\n\n";
 }
 
+inline std::string whole_lines(const std::string& text) {
+  std::string out;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) out += printable(line) + '\n';
+  return out;
+}
+
 inline std::string bug_report(const bundle_label& label, const std::string& listing, const finding* found) {
   const auto lines = [](const text_map& facts) {
     std::string out;
@@ -63,7 +71,7 @@ inline std::string bug_report(const bundle_label& label, const std::string& list
                     " on a small ONNX model\n\n";
   out += "The attached `model.onnx` runs on the reference, and fails on the candidate:\n\n";
   out += code_block(lines({{"candidate", label.candidate}, {"reference", label.reference}}) + '\n' + listing);
-  out += "### What happens\n\n" + code_block(printable(label.message) + '\n' + log_text(label.log));
+  out += "### What happens\n\n" + code_block(whole_lines(label.message) + whole_lines(label.log));
   if (found != nullptr && found->cure && !found->cure->empty()) {
     std::string names;
     for (const std::string& pass : *found->cure) names += printable(pass) + '\n';
@@ -110,14 +118,24 @@ inline void save_test_case(const std::filesystem::path& folder, const region<mod
 }
 
 /// As `save_reproducers`, but each is a test case with a report.md to paste into a bug report.
-/// `run_afresh(test case)` must run it in a fresh process.
+/// `run_afresh(test case)` must run it in a fresh process. `rule_of(value)` is for a search whose rule differs by
+/// value.
 inline std::vector<reproducer> save_test_cases(const std::filesystem::path& folder, const model& m,
                                                const std::vector<value>& inputs, const report& r,
                                                const any_backend<model, value>& reference, const bundle_label& common,
-                                               const std::function<outcome(const test_case&)>& run_afresh) {
+                                               const std::function<outcome(const test_case&)>& run_afresh,
+                                               const std::function<stock_rule(const std::string&)>& rule_of = {}) {
   std::vector<reproducer> out;
   const auto write = [&](const detail::failing_case<model, value>& taken) {
-    save_test_case(taken.folder, taken.part, lend(taken.inputs), taken.expected, taken.label);
+    bundle_label label = taken.label;
+    const std::vector<value_id>& wrong =
+        (taken.culprit != nullptr ? taken.culprit->evidence : r.smallest_failing.value()).wrong;
+    if (rule_of && !taken.part.outputs().empty())
+      label.rule = rule_of(wrong.empty() ? taken.part.outputs().back() : std::string(r.graph->name(wrong.front())));
+    for (const auto& opset : m.header().opset_import())
+      label.versions["opset " + (opset.domain().empty() ? "ai.onnx" : opset.domain())] =
+          std::to_string(opset.version());
+    save_test_case(taken.folder, taken.part, lend(taken.inputs), taken.expected, label);
 
     test_case saved = test_case::load(taken.folder);
     const outcome result = run_afresh(saved);

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <array>
+#include <culprit/adapt/onnx/detail/tensor_size.hpp>
 #include <culprit/tensor/buffer.hpp>
 #include <culprit/tensor/convert.hpp>
 #include <optional>
@@ -40,6 +41,27 @@ struct culprit::tensor_traits<culprit::onnx::raw_tensor> {
 };
 
 namespace culprit::detail {
+
+/// The `element_type` of a raw tensor that stands for a sequence of string tensors. Its shape has the rank and
+/// then the extents of each, and its items are all their strings.
+inline constexpr int string_sequence = -::onnx::TensorProto::STRING;
+
+inline void add_to_sequence(onnx::raw_tensor& all, const onnx::raw_tensor& strings) {
+  all.shape.push_back(static_cast<std::int64_t>(strings.shape.size()));
+  for (const std::int64_t extent : strings.shape) all.shape.push_back(extent);
+  all.items.insert(all.items.end(), strings.items.begin(), strings.items.end());
+}
+
+inline std::vector<onnx::raw_tensor> tensors_of_sequence(const onnx::raw_tensor& all) {
+  std::vector<onnx::raw_tensor> out;
+  auto item = all.items.begin();
+  for (const std::int64_t* rank = all.shape.begin(); rank != all.shape.end(); rank += *rank + 1) {
+    const dims shape(rank + 1, rank + 1 + *rank);
+    out.push_back({::onnx::TensorProto::STRING, shape, {item, item + element_count(shape)}});
+    item += element_count(shape);
+  }
+  return out;
+}
 
 // By number, because Debian's ONNX predates the float8 types.
 inline constexpr std::array<std::pair<int, dtype>, 17> onnx_types{{
@@ -98,9 +120,20 @@ inline onnx::value from_proto(const ::onnx::TensorProto& proto) {
   const dims shape(proto.dims().begin(), proto.dims().end());
   const std::optional<dtype> type = dtype_from_onnx(proto.data_type());
   if (proto.data_type() == ::onnx::TensorProto::STRING) {
+    if (checked_bytes(dtype::uint8, shape) != static_cast<std::size_t>(proto.string_data_size()))
+      throw bad_input("tensor " + quote(proto.name()) + " has too few or too many strings for its shape");
     return onnx::raw_tensor{proto.data_type(), shape, {proto.string_data().begin(), proto.string_data().end()}};
   }
-  if (!type) return onnx::raw_tensor{proto.data_type(), shape, {proto.raw_data()}};
+  if (!type) {
+    std::string packed = proto.raw_data();
+    for (const std::int32_t word : proto.int32_data()) packed += static_cast<char>(word);
+    if (const std::uint64_t claimed = bytes_claimed(proto).value_or(packed.size()); claimed != packed.size()) {
+      throw bad_input("tensor " + quote(proto.name()) + " holds " + counted(packed.size(), "byte") + "; expected " +
+                      std::to_string(claimed));
+    }
+    clear_padding(packed, proto.data_type(), shape);
+    return onnx::raw_tensor{proto.data_type(), shape, {std::move(packed)}};
+  }
 
   const std::size_t bytes = checked_bytes(*type, shape);
   // The typed fields hold narrow types in wider words, of which the low bytes count.
@@ -138,13 +171,16 @@ inline ::onnx::ValueInfoProto describe(const std::string& name, const onnx::valu
     auto* declared = type->mutable_shape();
     for (const std::int64_t extent : shape) declared->add_dim()->set_dim_value(extent);
   };
+  const auto set_sequence = [&](int code) {
+    out.mutable_type()->mutable_sequence_type()->mutable_elem_type()->mutable_tensor_type()->set_elem_type(code);
+  };
   if (const auto* dense = std::get_if<buffer>(&held)) {
     set_tensor(onnx_code(dense->type()), dense->shape());
   } else if (const auto* raw = std::get_if<onnx::raw_tensor>(&held)) {
-    set_tensor(raw->element_type, raw->shape);
+    raw->element_type == string_sequence ? set_sequence(::onnx::TensorProto::STRING)
+                                         : set_tensor(raw->element_type, raw->shape);
   } else if (const auto* items = std::get_if<onnx::sequence>(&held)) {
-    out.mutable_type()->mutable_sequence_type()->mutable_elem_type()->mutable_tensor_type()->set_elem_type(
-        onnx_code(items->empty() ? dtype::float32 : items->front().type()));
+    set_sequence(onnx_code(items->empty() ? dtype::float32 : items->front().type()));
   }
   return out;
 }

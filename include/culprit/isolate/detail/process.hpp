@@ -39,7 +39,7 @@ inline std::string signal_name(int number) {
 }
 
 inline std::string with_last_words(const std::string& how, std::string_view log) {
-  const std::string_view last = last_words(log).substr(0, 2000);
+  const std::string_view last = last_words(log);
   return last.empty() ? how : how + ": " + std::string(last);
 }
 
@@ -139,7 +139,7 @@ class child_process {
 
  private:
   void drain() {
-    constexpr std::size_t kept = 4096;
+    constexpr std::size_t kept = 4096, longest_line = 1 << 16;
     std::array<char, 65536> chunk;
     // A bound, so that a program that never stops printing still meets its deadline.
     for (int round = 0; round < 16 && stderr_; ++round) {
@@ -147,7 +147,10 @@ class child_process {
       if (count == 0) stderr_ = descriptor();
       if (count <= 0) break;
       tail_.append(chunk.data(), static_cast<std::size_t>(count));
-      if (tail_.size() > kept) tail_.erase(0, tail_.size() - kept);
+      if (tail_.size() <= kept) continue;
+      // From the start of a line, since a long message begins with its cause.
+      const std::size_t line_start = tail_.rfind('\n', tail_.size() - kept) + 1;
+      tail_.erase(0, std::max(line_start, tail_.size() - std::min(tail_.size(), longest_line)));
     }
   }
 

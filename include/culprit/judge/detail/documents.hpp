@@ -56,9 +56,6 @@ void for_each_field(Rule& r, const auto& field) {
   }
 }
 
-inline constexpr std::array<std::string_view, std::variant_size_v<stock_rule>> rule_names{
-    "custom", "scaled", "allclose", "exact", "ulp", "nmse", "cosine", "three_way"};
-
 inline document rule_document(const stock_rule& rule) {
   document out{{"name", rule_names[rule.index()]}};
   const auto write = [&]<class Field>(const char* name, const Field& value) {

@@ -15,6 +15,7 @@ struct observation {
   outcome result;
   std::vector<any_value> values;
   std::vector<judgement> judgements;
+  std::shared_ptr<const comparison> nearest_miss{};  // of a whole graph's passing outputs, the furthest off
 
   [[nodiscard]] bool ran() const { return result.kind == status::pass || result.kind == status::mismatch; }
 
@@ -71,7 +72,7 @@ class candidate_runs {
   }
 
   [[nodiscard]] bool is_supported(std::span<const node_id> ops) const {
-    return ranges::any_of(ops, [&](node_id n) -> bool { return bound_.supported[to_index(n)]; });
+    return ops.empty() || ranges::any_of(ops, [&](node_id n) -> bool { return bound_.supported[to_index(n)]; });
   }
 
   /// Failures that the user's filter accepts are all the same one.

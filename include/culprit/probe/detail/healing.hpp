@@ -43,6 +43,17 @@ class healer {
     return known;
   }
 
+  /// Of the plans that were seen to pass, the one with the fewest ops on the reference; or null.
+  [[nodiscard]] const healing* best_passing() const {
+    const healing* best = nullptr;
+    for (const auto& [healed, known] : memo_) {
+      if (!known.result.passed() || known.passes < oracle_.passes_needed()) continue;
+      if (best == nullptr || known.plan.ops_on(side::reference).size() < best->plan.ops_on(side::reference).size())
+        best = &known;
+    }
+    return best;
+  }
+
   /// A part in which the candidate supports nothing is the reference's too.
   fallback_plan plan(const unit_list& healed, bool is_late) {
     fallback_plan out = plan_healing(oracle_.units(), healed, is_late);

@@ -3,6 +3,7 @@
 #include <culprit/probe/detail/region_runner.hpp>
 #include <culprit/probe/detail/run_log.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -206,6 +207,7 @@ class oracle : public region_runner {
     const record::ending* end = &run_past_outages(known);
     confirm(known);
     if (known.is_in_conflict()) resolve_conflict(known);
+    reconsider(known, *end);
     while (log.nature_of(end->symptom) == nature::outage) end = &run_past_outages(known);
     return *end;
   }
@@ -246,6 +248,17 @@ class oracle : public region_runner {
         log.set_nature(end.symptom, nature::flaky);
     }
     note_conflict();
+  }
+
+  /// Luck can make an outage look like the flaky error of one region. It gives itself away in another.
+  void reconsider(record& known, const record::ending& end) {
+    constexpr std::size_t most = 4;  // then it is the flaky error of several nodes
+    if (end.seen.result.kind != status::error || log.nature_of(end.symptom) != nature::flaky ||
+        reconsidered_.size() == most || !log.has_struck_without(end.symptom, known.region->ops) ||
+        !reconsidered_.insert(known.region->ops).second || !strikes_elsewhere(known, end))
+      return;
+    log.set_nature(end.symptom, nature::outage, &known);
+    ++revision;
   }
 
   /// How often an error came back after it had gone.
@@ -295,6 +308,7 @@ class oracle : public region_runner {
   }
 
   record* whole_ = nullptr;
+  std::set<std::vector<node_id>> reconsidered_;
   bool has_run_ = false;
   std::size_t unexpected_in_a_row_ = 0;
 };

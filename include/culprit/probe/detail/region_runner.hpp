@@ -40,13 +40,18 @@ class region_runner {
     outcome& out = seen.result;
     const std::vector<any_value> expected =
         is_trace ? reference_.gather(out.region->outputs) : reference_.expected_of(*out.region);
+    const bool is_whole = !is_trace && out.region->ops.size() == graph().ops().size();
     seen.judgements.reserve(seen.values.size());
     for (std::size_t i = 0; i < seen.values.size(); ++i) {
       const value_id v = out.region->outputs[i];
       comparison figures;
       const judgement& verdict = seen.judgements.emplace_back(bound_.judge(v, expected[i], seen.values[i], figures));
       out.score = i == 0 ? verdict.score : std::max(out.score, verdict.score);
-      if (!verdict.passed) add_mismatch(out, v, std::move(figures));
+      if (!verdict.passed) {
+        add_mismatch(out, v, std::move(figures));
+      } else if (is_whole && figures.elements > 0 && (!seen.nearest_miss || figures.nmse > seen.nearest_miss->nmse)) {
+        seen.nearest_miss = std::make_shared<const comparison>(std::move(figures));
+      }
     }
     candidate_.apply_filter(out);
   }

@@ -135,6 +135,13 @@ class run_log {
     if (current != nullptr) recount(*current);
   }
 
+  /// Whether a run that held none of these ops showed the symptom.
+  [[nodiscard]] bool has_struck_without(symptom_id symptom, std::span<const node_id> ops) const {
+    return ranges::any_of(runs_, [&](const logged_run& run) {
+      return run.symptom == symptom && std::none_of(ops.begin(), ops.end(), [&](node_id n) { return run.holds(n); });
+    });
+  }
+
   /// Of the runs that held all these ops: those that showed the symptom, and those that passed.
   [[nodiscard]] run_counts counts_holding(std::span<const node_id> ops, symptom_id symptom) const {
     run_counts out;

@@ -158,9 +158,9 @@ inline std::string evidence_text(const graph_index& graph, const finding& found)
          ": " + outcome_text(graph, found.evidence);
 }
 
-inline std::string cure_text(const finding& found) {
+inline std::string cure_text(const std::optional<std::vector<std::string>>& cure) {
   std::string out;
-  for (const std::string& pass : found.cure.value_or(std::vector<std::string>()))
+  for (const std::string& pass : cure.value_or(std::vector<std::string>()))
     out += (out.empty() ? "" : " ") + printable(pass);
   return out;
 }
@@ -173,7 +173,7 @@ inline std::string remarks_text(const finding& found) {
   if (found.nodes.size() > 1) add(found.minimal ? "no op or fusion group can be dropped" : "not narrowed further");
   if (found.cure)
     add(found.cure->empty() ? "turning off the candidate's passes does not help"
-                            : "cured by turning off: " + cure_text(found));
+                            : "cured by turning off: " + cure_text(found.cure));
   return out;
 }
 
@@ -183,18 +183,26 @@ inline std::string proof_text(const report& r) {
          " on the reference";
 }
 
+/// How near a clean graph came to failing.
+inline std::string margin_text(const report& r) {
+  if (!r || !r.whole) return "";
+  const std::string rule = "by the rule " + printable(r.rule) + ", the largest error is " + brief(r.whole->score);
+  return r.whole->difference ? rule + " and the cosine " + brief(r.whole->difference->cosine, 8) : rule;
+}
+
 inline std::string cost_text(const report& r) {
   return counted(r.probes, "probe") + ", " + counted(r.ops_compiled, "op") + " compiled" +
          (r.pass_runs > 0 ? ", and " + counted(r.pass_runs, "run") + " with passes off" : "");
 }
 
 inline std::string advice_text(const report& r) {
+  if (!r.next.empty()) return printable(r.next);
+  if (const std::string cure = cure_text(r.cure); !cure.empty())
+    return "turn off " + cure + (r.culprits.empty() ? "" : ", and save a reproducer for the backend's maintainers");
   switch (r.verdict) {
     case verdict::clean: return "";
     case verdict::found:
-      return (r.culprits.size() == 1 && !cure_text(r.culprits[0]).empty() ? "turn off " + cure_text(r.culprits[0])
-                                                                          : "run the graph by the fallback plan") +
-             ", and save a reproducer for the backend's maintainers";
+      return "run the graph by the fallback plan, and save a reproducer for the backend's maintainers";
     case verdict::drift: return "run the graph by the fallback plan, or loosen the tolerance";
     case verdict::unexplained: break;
   }

@@ -63,6 +63,9 @@ std::ostream& operator<<(std::ostream& out, const report& r) {
   const std::vector<std::size_t> entries = detail::entries_of(r);
   if (r.whole && !r.whole->passed() && entries.size() < 3)
     out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
+  if (r) out << "margin: " << detail::margin_text(r) << '\n';
+  if (const std::string cure = detail::cure_text(r.cure); !cure.empty())
+    out << "cure: the whole graph passes with this turned off: " << cure << '\n';
   for (const std::string& warning : r.warnings) out << "warning: " << warning << '\n';
   if (r.intermittent) out << "the candidate is intermittent: two runs of one region disagreed\n";
   for (const std::size_t number : detail::first_few(entries, detail::most_summaries))

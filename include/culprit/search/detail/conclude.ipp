@@ -6,6 +6,7 @@
 #include <culprit/search/detail/passes.hpp>
 #include <culprit/search/detail/prove.hpp>
 #include <culprit/search/detail/review.hpp>
+#include <culprit/search/detail/uncomputed.hpp>
 #include <culprit/search/detail/warnings.hpp>
 #include <functional>
 #include <utility>
@@ -14,7 +15,7 @@ namespace culprit::detail {
 
 inline std::optional<outcome> smallest_failing(const report& r) {
   const outcome* followed = r.healed && r.healed->failed() ? &*r.healed : r.whole ? &*r.whole : nullptr;
-  if (followed == nullptr || !followed->failed()) return std::nullopt;
+  if (followed == nullptr || !followed->failed() || r.graph->ops().empty()) return std::nullopt;
   std::vector<bool> explained(r.graph->node_count());
   for (const error_source& source : r.harmless) explained[to_index(source.node)] = true;
   for (const finding& found : r.culprits) {
@@ -27,6 +28,13 @@ inline std::optional<outcome> smallest_failing(const report& r) {
     if (!ranges::any_of(ops, [&](node_id n) -> bool { return explained[to_index(n)]; })) smallest = &s.result;
   }
   return *smallest;
+}
+
+/// More than rounding could add up to: an error of half the output's size, or one that is no number.
+inline bool is_gross(const outcome& failure) {
+  if (failure.kind != status::mismatch || !failure.difference) return failure.kind != status::mismatch;
+  const comparison& c = *failure.difference;
+  return !c.problem.empty() || c.nonfinite_mismatches > 0 || (is_floating(c.expected.type) && c.nmse > 0.25);
 }
 
 /// A policy, whoever wrote it, may name only nodes that were in a probe that failed.
@@ -58,19 +66,19 @@ class conclusion {
     oracle_.policy = policy_.name;
     oracle_.takes_runs_as_they_come = false;
     until_stopped([&] {
-      if (!run_whole()) search_and_heal();
+      if (oracle_.reference().whole().second.empty() && !oracle_.graph().outputs().empty()) {
+        report_.whole = run_uncomputed(oracle_);
+      } else if (!run_whole()) {
+        report_.cure = passes_.find_cure(report_.whole->region, oracle_.passes_needed());
+        search_and_heal();
+      }
     });
     set_aside_unwanted(found_);
     for (const finding& suspect : suspects_) doubt_of(suspect, "the search ended before it was examined");
     for (const finding& f : found_.culprits) append(blamed_, f.examined->set.units);
     sort_unique(blamed_);
     for (finding& examined : found_.culprits) convict_if_proved(std::move(examined));
-    until_stopped([&] {
-      pass_search passes(oracle_, found_.passes_needed, report_.pass_runs);
-      for (finding& f : report_.culprits) {
-        if (has_passed_healed() && is_going_on()) passes.find_cure(f);
-      }
-    });
+    until_stopped([&] { find_cures(); });
     decide_verdict();
     fill_in();
     return std::move(report_);
@@ -182,11 +190,23 @@ class conclusion {
     report_.culprits.push_back(std::move(examined));
   }
 
+  void find_cures() {
+    // The candidate may have turned out flaky since the whole graph's cure was found, or lost.
+    const bool is_in_doubt = oracle_.is_unsteady || is_lost_ || (report_.whole && report_.whole->passed());
+    if (is_in_doubt) report_.cure.reset();
+    if (!is_going_on() || report_.whole->passed()) return;
+    if (is_in_doubt)
+      report_.cure = passes_.find_cure(report_.whole->region, std::max(found_.passes_needed, oracle_.passes_needed()));
+    for (finding& f : report_.culprits) {
+      if (has_passed_healed()) f.cure = passes_.find_cure(f.evidence.region, found_.passes_needed);
+    }
+  }
+
   void decide_verdict() {
     if (!is_going_on()) return;
     if (report_.whole->passed()) report_.verdict = verdict::clean;
     if (!has_passed_healed() || found_.unproved) return;
-    if (!found_.drift.empty()) report_.verdict = verdict::drift;
+    if (!found_.drift.empty() && !is_gross(*report_.whole)) report_.verdict = verdict::drift;
     if (!report_.culprits.empty()) report_.verdict = verdict::found;
   }
 
@@ -224,6 +244,12 @@ class conclusion {
     r.other_failures = std::move(found_.other_failures);
     r.doubts = std::move(found_.doubts);
     r.obstacle = std::move(found_.obstacle);
+    if (const healing* best = r.stopped.empty() ? nullptr : state_.healing.best_passing()) {
+      r.healed = best->result;
+      r.plan = best->plan;
+    }
+    if (r.verdict == verdict::clean) r.whole->difference = oracle_.probe_whole().seen().nearest_miss;
+    r.rule = rule_names[oracle_.bound().rule.index()];
     if (!has_passed_healed())
       r.plan = state_.healing.plan(
           r.verdict == verdict::clean ? unit_list() : oracle_.units().touched_by(r.graph->ops()), false);
@@ -242,6 +268,7 @@ class conclusion {
   oracle& oracle_;
   const named_policy& policy_;
   report report_;
+  pass_search passes_{oracle_, report_.pass_runs};
   findings found_;
   std::vector<finding> suspects_;  // named by the policy, and not yet examined
   unit_list blamed_;

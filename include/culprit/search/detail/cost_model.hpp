@@ -15,9 +15,9 @@ struct cost_model {
   }
 
   /// One flaky node of rate p imitates a group with the chance p^failures (1 - p)^passes. Both pairs keep
-  /// that below 1e-4 for every p.
-  [[nodiscard]] std::size_t group_failures() const { return failure_is_dear ? 4 : 7; }
-  [[nodiscard]] std::size_t member_passes() const { return failure_is_dear ? 16 : 7; }
+  /// that below 5e-5 for every p.
+  [[nodiscard]] std::size_t group_failures() const { return failure_is_dear ? 4 : 8; }
+  [[nodiscard]] std::size_t member_passes() const { return failure_is_dear ? 16 : 8; }
 
   bool failure_is_dear;
 };

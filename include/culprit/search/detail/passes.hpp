@@ -11,19 +11,21 @@ namespace culprit::detail {
 /// Finds which of the candidate's passes to turn off. Its runs are not the search's probes.
 class pass_search {
  public:
-  pass_search(oracle& o, std::size_t passes_needed, std::size_t& runs)
-      : oracle_(o), all_(o.bound().passes ? o.bound().passes() : names()), passes_needed_(passes_needed), runs_(runs) {}
+  using names = std::vector<std::string>;
 
-  void find_cure(finding& culprit) {
-    if (all_.empty() || !culprit.evidence.region) return;
-    region_ = culprit.evidence.region;
+  pass_search(oracle& o, std::size_t& runs) : oracle_(o), runs_(runs) {}
+
+  /// The passes without which the region passes `passes_needed` times: none if turning all off does not help,
+  /// and nothing if the candidate has no passes.
+  std::optional<names> find_cure(const std::shared_ptr<const region_ids>& region, std::size_t passes_needed) {
+    if (!region_ && oracle_.bound().passes) all_ = oracle_.bound().passes();
+    region_ = region;
+    passes_needed_ = passes_needed;
     tried_.clear();
-    culprit.cure = smallest();
+    return all_.empty() ? std::nullopt : std::optional(smallest());
   }
 
  private:
-  using names = std::vector<std::string>;
-
   names smallest() {
     // Independent culprits often share a pass.
     if (last_.size() == 1 && cures(last_)) return last_;
@@ -57,7 +59,7 @@ class pass_search {
 
   oracle& oracle_;
   names all_, last_;
-  std::size_t passes_needed_;
+  std::size_t passes_needed_ = 1;
   std::size_t& runs_;
   std::shared_ptr<const region_ids> region_;
   std::map<names, bool> tried_;

@@ -62,8 +62,11 @@ inline std::variant<proof, std::string> prove(oracle& o, const examined_set& exa
     record& passing = o.log.record_of(o.graph(), {control.region->ops, control.region->outputs});
     const run_counts holding = o.log.counts_holding(set.probe->region->ops, examined.symptom);
     // A group shows its fault in only some of the regions that hold it.
+    // Where other regions have had the same error, their passes alone would flatter the control.
+    const bool is_shared =
+        examined.symptom != wrong_value && o.log.has_struck_without(examined.symptom, set.probe->region->ops);
     const contrast_result result = contrast(
-        set.units.size() == 1 ? holding : set.probe->counts(), control.passes, 1e-4 / luck_of_traces,
+        set.units.size() == 1 ? holding : set.probe->counts(), is_shared ? 0 : control.passes, 1e-4 / luck_of_traces,
         [&] { return o.again(*set.probe).symptom == examined.symptom; },
         [&] { return o.again(passing).symptom == examined.symptom; });
     if (result == contrast_result::both_fail) return "a region without it fails now and then too";

@@ -14,7 +14,8 @@ namespace culprit::detail {
 using type_map = std::unordered_map<std::string, std::optional<dtype>>;
 
 /// Adds the dtype of every value that is read or returned, as ONNX Runtime infers it.
-inline void infer_types(::onnx::ModelProto proto, const std::filesystem::path& data_folder, type_map& types) {
+inline void infer_types(::onnx::ModelProto proto, const std::filesystem::path& data_folder, type_map& types,
+                        const onnx::ort& plain = {.optimize = false}) {
   ::onnx::GraphProto& graph = *proto.mutable_graph();
   for (const auto& t : graph.initializer()) types[t.name()] = dtype_from_onnx(t.data_type());
   for (const auto& input : graph.input()) types[input.name()] = dtype_from_onnx(input.type().tensor_type().elem_type());
@@ -32,7 +33,7 @@ inline void infer_types(::onnx::ModelProto proto, const std::filesystem::path& d
   for (const std::string& name : used) {
     if (!listed.contains(name)) graph.add_output()->set_name(name);
   }
-  const Ort::Session runtime = onnx::ort{.optimize = false}.open(proto, data_folder);
+  const Ort::Session runtime = plain.open(proto, data_folder);
   for (std::size_t i = 0; i < runtime.GetOutputCount(); ++i) {
     const Ort::TypeInfo info = runtime.GetOutputTypeInfo(i);
     types[runtime.GetOutputNameAllocated(i, Ort::AllocatorWithDefaultOptions()).get()] =

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <charconv>
+#include <culprit/adapt/onnx/detail/tensor_size.hpp>
 #include <culprit/error.hpp>
 #include <culprit/tensor/detail/file.hpp>
 #include <filesystem>
@@ -87,7 +88,7 @@ struct external_span {
   }
 };
 
-/// Checks every external tensor, and gives the folder that their locations are then relative to.
+/// Checks every tensor, and gives the folder that external locations are then relative to.
 /// A model hub's cache links both the model and its data into one other folder, which counts too.
 inline std::filesystem::path resolve_external(::onnx::ModelProto& proto, const std::filesystem::path& model_file) {
   namespace fs = std::filesystem;
@@ -106,13 +107,18 @@ inline std::filesystem::path resolve_external(::onnx::ModelProto& proto, const s
     if (!folder) folder = is_within(file, named) ? named : linked;
     if (!is_within(file, *folder)) throw outside();
     const std::uint64_t size = fs::file_size(file);
+    if (!span.length) span.length = bytes_claimed(t);
     if (span.offset > size || span.length.value_or(0) > size - span.offset) {
       throw bad_input(what + " is cut short: it has " + counted(size, "byte") + "; expected " +
                       std::to_string(span.length.value_or(0)) + " from offset " + std::to_string(span.offset));
     }
     span.location = file.lexically_relative(*folder).string();
     if (!span.length) span.length = size - span.offset;
+    check_claim(t, *span.length);
     span.write_to(t);
+  });
+  visit_tensors(*proto.mutable_graph(), [](const ::onnx::TensorProto& t) {
+    if (!is_external(t)) check_claim(t);
   });
   return folder.value_or(named);
 }

@@ -24,6 +24,11 @@ inline Ort::Value to_ort(const buffer& t) {
 inline Ort::Value to_ort(const onnx::value& held) {
   if (const auto* dense = std::get_if<buffer>(&held)) return to_ort(*dense);
   if (const auto* raw = std::get_if<onnx::raw_tensor>(&held)) {
+    if (raw->element_type == string_sequence) {
+      std::vector<Ort::Value> tensors;
+      for (const onnx::raw_tensor& strings : tensors_of_sequence(*raw)) tensors.push_back(to_ort(onnx::value(strings)));
+      return Ort::Value::CreateSequence(tensors);
+    }
     if (raw->element_type != ::onnx::TensorProto::STRING) {
       return borrow_as_ort(raw->items.at(0).data(), raw->items.at(0).size(), raw->shape, raw->element_type);
     }
@@ -55,16 +60,19 @@ inline onnx::value tensor_from_ort(Ort::Value source) {
     for (std::size_t i = 0; i < info.GetElementCount(); ++i) raw.items.push_back(source.GetStringTensorElement(i));
   } else {
     raw.items.emplace_back(static_cast<const char*>(source.GetTensorRawData()), source.GetTensorSizeInBytes());
+    clear_padding(raw.items.back(), code, shape);
   }
   return raw;
 }
 
 /// A map, and a sequence of maps, flatten to their numeric keys and values.
-inline void flatten_from_ort(Ort::Value source, onnx::sequence& out, std::vector<std::string>& strings) {
+inline void flatten_from_ort(Ort::Value source, onnx::sequence& out, onnx::raw_tensor& strings) {
   if (source.IsTensor()) {
     onnx::value item = tensor_from_ort(std::move(source));
     if (auto* dense = std::get_if<buffer>(&item)) out.push_back(std::move(*dense));
-    if (const auto* raw = std::get_if<onnx::raw_tensor>(&item)) append(strings, raw->items);
+    if (const auto* raw = std::get_if<onnx::raw_tensor>(&item);
+        raw != nullptr && raw->element_type == ::onnx::TensorProto::STRING)
+      add_to_sequence(strings, *raw);
     return;
   }
   const auto count = static_cast<int>(source.GetCount());
@@ -76,10 +84,10 @@ inline onnx::value from_ort(Ort::Value source) {
   if (source == nullptr || !source.HasValue()) return {};
   if (source.IsTensor()) return tensor_from_ort(std::move(source));
   onnx::sequence items;
-  std::vector<std::string> strings;
+  onnx::raw_tensor strings{string_sequence, {}, {}};
   flatten_from_ort(std::move(source), items, strings);
-  if (!items.empty() || strings.empty()) return items;
-  return onnx::raw_tensor{::onnx::TensorProto::STRING, {static_cast<std::int64_t>(strings.size())}, std::move(strings)};
+  if (!items.empty() || strings.shape.empty()) return items;
+  return strings;
 }
 
 }  // namespace culprit::detail

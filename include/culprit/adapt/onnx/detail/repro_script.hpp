@@ -97,6 +97,21 @@ def run_program(words: list[str], inputs: list[tuple[str, Any]], count: int) -> 
         return [np.load(Path(taken, f"{i}.npy")) for i in range(count)]
 
 
+def typical_size(e: Any) -> Any:
+    """For each element, the size of those like it: masks are left out, and a quiet slice goes by itself."""
+    size = np.where(np.isfinite(e), abs(e), 0)
+    ordered = np.sort(size[size > 0])
+    if not ordered.size:
+        return 1e-3
+    masks = np.flatnonzero((ordered[1:] >= 64) & (ordered[1:] >= 8 * ordered[:-1]))
+    whole = typical = np.sqrt(np.mean(ordered[: masks[0] + 1 if masks.size else None] ** 2))
+    for axis in range(e.ndim):
+        largest = size.max(tuple(set(range(e.ndim)) - {axis}), keepdims=True)
+        is_quiet = (largest > 0) & (largest < whole / 8) & (e.size >= 2 * e.shape[axis])
+        typical = np.minimum(typical, np.where(is_quiet, np.maximum(largest / 2, whole / 64), whole))
+    return typical
+
+
 def agree(expected: Any, actual: Any, rule: dict[str, Any]) -> bool:
     if expected.shape != actual.shape or expected.dtype.kind != "f":
         return np.array_equal(expected, actual)
@@ -115,9 +130,8 @@ def agree(expected: Any, actual: Any, rule: dict[str, Any]) -> bool:
         return bool(np.all(abs(a - e) <= rule["max"] * np.spacing(abs(expected[finite])).astype(np.float64)))
     if name == "scaled":
         rtol = rule.get("rtol", {2: 0.03, 4: 1e-3, 8: 1e-6}[expected.itemsize])
-        ordinary = e[(e != 0) & (abs(e) < 1e4)]
-        typical = np.sqrt(np.mean((ordinary if ordinary.size else e) ** 2))
-        return bool(np.allclose(a, e, rtol, rtol * (typical + 1e-3)))
+        typical = np.broadcast_to(typical_size(expected.astype(np.float64)), expected.shape)[finite]
+        return bool(np.all(abs(a - e) <= rtol * (abs(e) + np.maximum(typical, np.finfo(expected.dtype).tiny))))
     return bool(np.allclose(a, e, rule.get("rtol", rule.get("tol", 0)), rule.get("atol", rule.get("tol", 0))))
 
 

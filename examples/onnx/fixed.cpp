@@ -1,0 +1,51 @@
+#include "fixed.hpp"
+
+#include <culprit/adapt/onnx/mixed_precision.hpp>
+#include <culprit/adapt/onnx/ort.hpp>
+#include <culprit/backend/run.hpp>
+#include <iostream>
+
+namespace tool {
+
+void write_fixed(const model& m, const std::vector<value>& inputs, const backend& reference, const comparator& compare,
+                 const culprit::fallback_plan& plan, const std::filesystem::path& file) {
+  using culprit::onnx::half_style;
+  const std::vector<value> expected = culprit::run(m, inputs, reference);
+  const auto passes = [&](const model& mixed) {
+    const std::vector<value> actual = culprit::run(mixed, inputs, culprit::onnx::ort{.optimize = false});
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const std::string& name = m.proto().graph().output(static_cast<int>(i)).name();
+      if (!m.lists_as_input(name) && !compare.accepts(expected[i], actual[i], name)) return false;
+    }
+    return true;
+  };
+  for (const half_style style : {half_style::native, half_style::storage}) {
+    const model mixed = culprit::onnx::mixed_precision(m, plan, style);
+    try {
+      if (!passes(mixed)) continue;
+    } catch (const std::exception&) {
+      // An op has no float16 kernel.
+      if (style == half_style::storage) throw;
+      continue;
+    }
+    culprit::onnx::save_model(mixed.proto(), mixed.data_folder(), file);
+    std::cout << "wrote " << file.string() << ": it passes, ";
+    if (mixed.entries().size() == m.entries().size()) {
+      std::cout << "but is unchanged: the plan leaves no float32 value to narrow\n";
+    } else {
+      std::cout << "in float16 " << (style == half_style::native ? "" : "storage ") << "except for "
+                << plan.ops_on(culprit::side::reference).size() << " of its "
+                << culprit::indexed_graph(m).index().ops().size() << " ops";
+      const auto widens = [](const model::entry& e) {
+        return std::ranges::any_of(e.outputs, [](const auto& name) { return name.ends_with(culprit::detail::source_name("")); });
+      };
+      if (const auto count = std::ranges::count_if(mixed.entries(), widens); count > 0 && style == half_style::native)
+        std::cout << ", and " << count << " more that compute in float32 between casts";
+      std::cout << '\n';
+    }
+    return;
+  }
+  throw culprit::error("the mixed-precision model does not pass, so " + file.string() + " was not written");
+}
+
+}  // namespace tool

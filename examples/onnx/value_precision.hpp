@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "backends.hpp"
+
+namespace tool {
+
+/// From the finest to the coarsest. TF32 has the digits of float16.
+enum class precision : std::uint8_t { full, half, bfloat, byte };
+
+/// What the ops that feed a value have done to it.
+struct value_precision {
+  precision lowest = precision::full;
+  precision type = precision::full;  ///< of its own elements, if they are floats
+  int quantizers = 0;                ///< the most on any path to it
+  double step = 0;                   ///< if it was just dequantized, the size of one step
+};
+
+std::unordered_map<std::string, value_precision> precisions_in(const model& m);
+
+}  // namespace tool
