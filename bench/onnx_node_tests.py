@@ -28,11 +28,13 @@ def as_proto(held: Any, declared: onnx.ValueInfoProto) -> Any:
 
 def main() -> int:
     onnxruntime.set_default_logger_severity(4)
+    plain = onnxruntime.SessionOptions()
+    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     loaded = refused = 0
-    for case in collect_testcases(None):  # type: ignore[arg-type]
+    for case in collect_testcases(None):
         assert case.model and case.data_sets
         try:
-            onnxruntime.InferenceSession(case.model.SerializeToString())
+            onnxruntime.InferenceSession(case.model.SerializeToString(), plain)
         except Exception:  # its errors have no narrower base
             continue
         loaded += 1
@@ -45,7 +47,7 @@ def main() -> int:
         if done.returncode != 0:
             refused += 1
             print(case.name, (done.stdout + done.stderr).strip()[:400], flush=True)
-    print(f"of {loaded} tests that ONNX Runtime loads, {refused} are not clean")
+    print(f"of {loaded} tests that ONNX Runtime loads with optimizations off, {refused} are not clean")
     return 0
 
 

@@ -37,7 +37,8 @@ void write_fixed(const model& m, const std::vector<value>& inputs, const backend
                 << plan.ops_on(culprit::side::reference).size() << " of its "
                 << culprit::indexed_graph(m).index().ops().size() << " ops";
       const auto widens = [](const model::entry& e) {
-        return std::ranges::any_of(e.outputs, [](const auto& name) { return name.ends_with(culprit::detail::source_name("")); });
+        return std::ranges::any_of(e.outputs,
+                                   [](const auto& name) { return name.ends_with(culprit::detail::source_name("")); });
       };
       if (const auto count = std::ranges::count_if(mixed.entries(), widens); count > 0 && style == half_style::native)
         std::cout << ", and " << count << " more that compute in float32 between casts";

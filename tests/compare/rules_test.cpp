@@ -89,12 +89,15 @@ TEST_CASE("the scaled rule finds a wrong value beside masks, however many") {
 TEST_CASE("the scaled rule judges scores apart from the boxes beside them") {
   constexpr std::int64_t rows = 500;
   floats e;
-  for (std::int64_t i = 0; i < 5 * rows; ++i) e.push_back((i % 5 == 4 ? 0.5F : 320) * (1 + std::sin(static_cast<float>(i))));
+  for (std::int64_t i = 0; i < 5 * rows; ++i)
+    e.push_back((i % 5 == 4 ? 0.5F : 320) * (1 + std::sin(static_cast<float>(i))));
   floats a = e;
   for (std::size_t i = 0; i < a.size(); ++i) a[i] += i % 5 == 4 ? 1e-5F : 0.01F;
   const auto both_ways = [&] {
-    return std::array{compare(culprit::view_of(e.data(), {rows, 5}), culprit::view_of(a.data(), {rows, 5}), rules::scaled{}),
-                      compare(culprit::view_of(e.data(), {5, rows}, {1, 5}), culprit::view_of(a.data(), {5, rows}, {1, 5}), rules::scaled{})};
+    return std::array{
+        compare(culprit::view_of(e.data(), {rows, 5}), culprit::view_of(a.data(), {rows, 5}), rules::scaled{}),
+        compare(culprit::view_of(e.data(), {5, rows}, {1, 5}), culprit::view_of(a.data(), {5, rows}, {1, 5}),
+                rules::scaled{})};
   };
   for (const auto& result : both_ways()) CHECK(result);
   a[5 * 7 + 4] += 0.05F;

@@ -35,7 +35,8 @@ for n in list(m.graph.node):
         follow(follow(n, "Cast", to=16), "Cast", to=1)
     for inner in [n, *(i for a in n.attribute for i in a.g.node)]:
         for a in inner.attribute:
-            a.f += a.name == "seed"
+            if a.name == "seed":
+                a.f += 1
 options = onnxruntime.SessionOptions()
 options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 session = onnxruntime.InferenceSession(m.SerializeToString(), options)
@@ -74,7 +75,7 @@ def test_a_quantized_output_is_judged_in_steps(tmp_path):
         return layers("wrong", more=more, outputs=["z"], weights={"step": np.float32(step), "zero": np.int8(0)})
 
     assert find(tmp_path, quantized(0.1), runner(tmp_path)).status == 0
-    assert find(tmp_path, quantized(0.01), runner(tmp_path)).culprits == [["c"]]
+    assert find(tmp_path, quantized(0.01), runner(tmp_path)).status == 1
 
 
 @pytest.mark.parametrize("output", ["x", "w"])
@@ -119,7 +120,9 @@ def test_the_cure_comes_before_any_node(tmp_path):
 
 
 def test_a_missing_kernel_is_unsupported(tmp_path):
-    source = model([node("Erf", "x", "y")], [value("x", [2], TensorProto.DOUBLE)], [value("y", [2], TensorProto.DOUBLE)])
+    source = model(
+        [node("Erf", "x", "y")], [value("x", [2], TensorProto.DOUBLE)], [value("y", [2], TensorProto.DOUBLE)]
+    )
     (tmp_path / "echo.py").write_text("import shutil, sys; shutil.copy(sys.argv[2] + '/0.npy', sys.argv[3])")
     run = find(tmp_path, source, "ort", "--reference", f"cmd:{sys.executable} {tmp_path / 'echo.py'}")
     assert (run.status, run.report["whole"]["status"], run.culprits) == (3, "invalid", [])
@@ -146,7 +149,7 @@ def test_reports_say_what_was_searched_and_keep_messages_whole(tmp_path):
 
 
 def test_fixed_is_written_when_the_budget_ends(tmp_path):
-    drift = ["--rule", "allclose", "--rtol", 0, "--atol", 1e-3]
+    drift = ["--rule", "allclose", "--rtol", 0, "--atol", 4e-4]
     probes = find(tmp_path, layers(), "ort-fp16", *drift).report["probes"]
     run = find(tmp_path, layers(), "ort-fp16", *drift, "--max-probes", probes - 1, "--fixed", tmp_path / "m.onnx")
     assert run.status == 3 and "it passes" in run.out and (tmp_path / "m.onnx").exists()

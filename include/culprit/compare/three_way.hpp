@@ -1,7 +1,7 @@
 #pragma once
 
-#include <culprit/compare/rules.hpp>
 #include <culprit/compare/detail/tally.hpp>
+#include <culprit/compare/rules.hpp>
 #include <optional>
 
 namespace culprit::rules {

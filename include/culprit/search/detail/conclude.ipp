@@ -69,6 +69,8 @@ class conclusion {
       if (oracle_.reference().whole().second.empty() && !oracle_.graph().outputs().empty()) {
         report_.whole = run_uncomputed(oracle_);
       } else if (!run_whole()) {
+        // It throws if the reference fails as the candidate did, and runs only with its values exposed.
+        static_cast<void>(oracle_.reference().expected_of(*report_.whole->region));
         report_.cure = passes_.find_cure(report_.whole->region, oracle_.passes_needed());
         search_and_heal();
       }
