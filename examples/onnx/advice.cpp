@@ -35,7 +35,8 @@ std::vector<std::string> without_budget(const std::vector<std::string>& words) {
 
 std::string unused_name(const std::string& stem, const std::string& extension = "") {
   std::string name = stem + extension;
-  for (int number = 2; std::filesystem::exists(name); ++number) name = stem + std::to_string(number) + extension;
+  for (int number = 2; std::filesystem::exists(name); ++number)
+    name = (stem + std::to_string(number)).append(extension);
   return name;
 }
 

@@ -1,6 +1,6 @@
 #define DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN
 #include <ATen/ATen.h>
-#include <torch/csrc/jit/frontend/replayer.h>
+#include <torch/csrc/jit/frontend/tracer.h>
 
 #include <culprit/adapt/libtorch.hpp>
 #include <culprit/guard/guard.hpp>
@@ -33,7 +33,7 @@ class weights {
     model(*this, x);
     next_ = 0;
     const auto body = [&](const torch::jit::Stack& in) { return torch::jit::Stack{model(*this, in[0].toTensor())}; };
-    return torch::jit::replayer::trace({x}, body, [](const Tensor&) { return ""; }).first->graph;
+    return torch::jit::tracer::trace({x}, body, [](const Tensor&) { return ""; }).first->graph;
   }
 
  private:

@@ -89,7 +89,7 @@ struct sample {
 inline culprit::dims large_shape(dice& random) {
   return random.pick<culprit::dims>({{random.between(260, 330), random.between(260, 330)},
                                      {2, random.pick({3, 16, 64}), 28, 28},
-                                     {4 * random.between(20, 40), 4 * random.between(130, 160)}});
+                                     {4L * random.between(20, 40), 4L * random.between(130, 160)}});
 }
 
 /// `shape` is drawn too, unless it is given.

@@ -120,6 +120,17 @@ TEST_CASE("the scaled rule decides alike at any scale") {
   }
 }
 
+TEST_CASE("the scaled rule allows for small values that are left over from a subtraction") {
+  floats coarse, fine;
+  for (int i = 13; i < 20; ++i) {
+    coarse.push_back(0.5F + 0.5F * std::tanh(static_cast<float>(-i) / 2));
+    fine.push_back(1 / (1 + std::exp(static_cast<float>(i))));
+  }
+  CHECK(compare(coarse, fine, rules::scaled{}));
+  fine[0] *= 2;
+  CHECK_FALSE(compare(coarse, fine, rules::scaled{}));
+}
+
 TEST_CASE("the three-way rule lets a candidate be about as wrong as the reference") {
   const doubles truth{1, 2, 3};
   const floats reference{1.1F, 2.1F, 3.1F};

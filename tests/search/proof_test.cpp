@@ -54,7 +54,7 @@ TEST_CASE("a graph of one op is said to have had no control") {
 
 TEST_CASE("a policy of the user's own cannot convict an innocent node") {
   const toy::graph g = toy::chain(9);
-  const auto blames = [](std::vector<node_id> nodes) {
+  const auto blames = [](const std::vector<node_id>& nodes) {
     return [nodes](culprit::prober& p, culprit::findings& out) { out.culprits.push_back({nodes, p.probe(p.range())}); };
   };
   for (const auto& nodes : {std::vector{node_id{2}}, {node_id{4}, node_id{5}, node_id{6}}})

@@ -17,14 +17,16 @@ struct scaled {
     const dtype type = detail::coarser(expected.type, actual.type);
     if (!is_floating(type)) return measure(expected, actual, {});
     const double tolerance = detail::checked_tolerance(rtol.value_or(usual(type)), "rtol");
+    std::vector<detail::sampled_element> sample = detail::sorted_sample(expected, measure);
+    // On a coarse grid, and below its normal range, a tensor has too few digits for the tolerance.
+    const double by_grid = sample.empty() || tolerance == 0 ? 0 : 16 * detail::grid_of(sample) / tolerance;
+    const double smallest = std::max(std::min(1e-3, by_grid), std::ldexp(1.0, detail::facts(type).min_exponent));
     const auto judge = [&](const tensor_view& e, const tensor_view& a, double typical) {
-      // Below its normal range a dtype has too few digits for the tolerance.
-      typical = std::max(typical, std::ldexp(1.0, detail::facts(type).min_exponent));
+      typical = std::max(typical, smallest);
       comparison out = measure(e, a, {.rtol = tolerance, .atol = tolerance * typical, .equal_nan = true});
       out.typical = typical;
       return out;
     };
-    std::vector<detail::sampled_element> sample = detail::sorted_sample(expected, measure);
     if (sample.empty()) return judge(expected, actual, size_of_sparse(expected, measure));
 
     const double typical = detail::typical_magnitude(sample, element_count(expected.shape) <= detail::sample_size);

@@ -91,7 +91,7 @@ struct culprit::graph_traits<torch::jit::Graph> {
   static values outputs(const graph&, node n) { return n->outputs().vec(); }
   static values outputs(const graph& g) { return g.outputs().vec(); }
 
-  /// The replayer spells a list such as a stride as constants in a ListConstruct.
+  /// The tracer spells a list such as a stride as constants in a ListConstruct.
   static node_kind kind(const graph& g, node n) {
     const auto is_constant = [](const torch::jit::Value* v) { return v->node()->kind() == c10::prim::Constant; };
     if (n == g.param_node()) return node_kind::input;

@@ -187,7 +187,7 @@ class healer {
       for (const unit u : healed) cone[u] = false;
       for (const unit u : makers) cone[u] = true;
       std::vector<node_id> ops = units.ops(flagged(cone));
-      return oracle_.is_refusal(oracle_.probe({std::move(ops), {some.begin(), some.end()}}).main());
+      return oracle_.is_refusal(oracle_.probe({std::move(ops), std::vector(some.begin(), some.end())}).main());
     };
     if (values.empty() || !is_refused(values)) return {};
     std::span<const value_id> left = values;

@@ -64,7 +64,7 @@ class reference_run {
     std::vector<value_id> outputs(graph.outputs().begin(), graph.outputs().end());
     std::erase_if(outputs, [&](value_id v) { return !is_computed(graph, v); });
     sort_unique(outputs);
-    return {{graph.ops().begin(), graph.ops().end()}, std::move(outputs)};
+    return {std::vector<node_id>(graph.ops().begin(), graph.ops().end()), std::move(outputs)};
   }
 
   /// What a run of the region is judged against. For the whole graph that is the reference's run of it as it

@@ -42,7 +42,7 @@ class adaptive_driver {
       // The split can hide a fault by cutting through it, so look for more before splitting.
       const std::optional<outcome> unsplit = is_split_due || standings_.healed_count() == 0 ? std::nullopt : run_rest();
       const std::size_t before = standings_.healed_count();
-      const outcome failure = unsplit ? *unsplit : run_healed();
+      outcome failure = unsplit ? *unsplit : run_healed();
       if (!failure.failed()) return std::nullopt;
       is_split_due = false;
       // The rest in one piece stands in for a whole graph that was refused.

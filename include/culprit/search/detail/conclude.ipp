@@ -285,8 +285,7 @@ findings search_without_proof(prober& p, const named_policy& policy) {
   findings out;
   try {
     policy.run(p, out);
-  } catch (const out_of_budget&) {
-    // It gives what it has.
+  } catch (const out_of_budget&) {  // NOLINT(bugprone-empty-catch): it gives what it has
   } catch (const candidate_lost& loss) {
     out.obstacle = loss.what();
   }

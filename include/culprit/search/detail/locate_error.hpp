@@ -74,7 +74,7 @@ inline std::optional<failing_set> locate_error(const symptom& w, const unit_list
   const auto whole = w.test(failing, o.flaky_passes);
   if (!whole) return std::nullopt;
   w.recheck(*whole);
-  const auto prefix = shortest_prefix(w, failing, 0);
+  auto prefix = shortest_prefix(w, failing, 0);
   if (!prefix || (prefix->units.size() > largest_group && fails_for_its_size(w, *prefix, prefix->units.back())))
     return prefix;
   return narrow_back(w, *prefix);

@@ -73,7 +73,7 @@ inline std::optional<failing_set> locate_hidden(const symptom& w, const replayer
   oracle& o = w.runs();
   if (const auto known = small_failing_set(w, scope)) return known;
   const std::vector<node_id> ops = o.units().ops(scope);
-  const auto or_by_cones = [&](std::optional<failing_set> found) {
+  const auto or_by_cones = [&](const std::optional<failing_set>& found) {
     return found || !w.cuts().has_met_refusal() ? found : locate_by_cones(w, scope);
   };
   for (const auto [period, first, leeway] : std::array<spacing, 3>{{{8, 7, 2}, {12, 5, 0}, {60, 38, 0}}}) {

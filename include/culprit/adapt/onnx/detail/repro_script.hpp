@@ -131,7 +131,11 @@ def agree(expected: Any, actual: Any, rule: dict[str, Any]) -> bool:
     if name == "scaled":
         rtol = rule.get("rtol", {2: 0.03, 4: 1e-3, 8: 1e-6}[expected.itemsize])
         typical = np.broadcast_to(typical_size(expected.astype(np.float64)), expected.shape)[finite]
-        return bool(np.all(abs(a - e) <= rtol * (abs(e) + np.maximum(typical, np.finfo(expected.dtype).tiny))))
+        fractions, exponents = np.frexp(e[e != 0])
+        digits = (fractions * 2**53).astype(np.int64)
+        grid = np.ldexp(digits & -digits, exponents - 53).min(initial=1)
+        least = max(min(rtol * 1e-3, 16 * grid), rtol * np.finfo(expected.dtype).tiny)
+        return bool(np.all(abs(a - e) <= rtol * abs(e) + np.maximum(rtol * typical, least)))
     return bool(np.allclose(a, e, rule.get("rtol", rule.get("tol", 0)), rule.get("atol", rule.get("tol", 0))))
 
 

@@ -22,7 +22,7 @@ template <int Size>
   for (int done = 1; done < bytes::pieces; done *= 2) {
     bytes::vector next[bytes::pieces];
     CULPRIT_CPU_UNROLL
-    for (int i = 0; i < half; ++i) bytes::unzip_pieces(rows[2 * i], rows[2 * i + 1], next[i], next[i + half]);
+    for (int i = 0; i < half; ++i) bytes::unzip_pieces(rows[i + i], rows[i + i + 1], next[i], next[i + half]);
     CULPRIT_CPU_UNROLL
     for (int i = 0; i < bytes::pieces; ++i) rows[i] = next[i];
   }

@@ -68,7 +68,8 @@ template <dtype Type>
 CULPRIT_HOST_DEVICE auto element_of(const packet& from, int slot) {
   constexpr int bytes = bytes_of<Type>;
   if constexpr (bytes == 8) {
-    const std::uint64_t bits = std::uint64_t{from.words[2 * slot + 1]} << 32U | from.words[2 * slot];
+    const int low = 2 * slot;
+    const std::uint64_t bits = std::uint64_t{from.words[low + 1]} << 32U | from.words[low];
     if constexpr (Type == dtype::int64) return static_cast<double>(static_cast<std::int64_t>(bits));
     if constexpr (Type == dtype::uint64) return static_cast<double>(bits);
     if constexpr (Type == dtype::float64) return load_unaligned<double>(&bits);
