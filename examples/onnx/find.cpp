@@ -150,7 +150,10 @@ culprit::report hunt_in(const subject& hunted, const backend& candidate, const c
   culprit::report report = search(hunt, request, hunted.rules.of_outputs());
   display.clear();
   if (is_command(request.candidate) && has_only_errors(report)) check_not_broken(candidate);
-  if (!random.empty()) {
+  if (report && !random.empty() && random.size() == indexed.index().ops().size()) {
+    report.verdict = culprit::verdict::unexplained;
+    report.obstacle = "every node draws random numbers, so nothing ran on the candidate";
+  } else if (!random.empty()) {
     report.warnings.push_back("nodes that draw random numbers ran on the reference, and were not checked: " +
                               culprit::detail::printable(random.front()) +
                               (random.size() > 1 ? " and " + std::to_string(random.size() - 1) + " more" : ""));

@@ -119,15 +119,21 @@ precision value_rules::of_outputs() const {
 comparator value_rules::for_search(const std::vector<value>& inputs) const {
   const bool is_uniform =
       std::ranges::all_of(values_, [&](const auto& known) { return known.second.lowest <= of_backends_; });
-  if (is_uniform || asked_.name == "fp64") return with_truth({rule_for(asked_, of_outputs()), {}}, model_, inputs);
+  if ((is_uniform && of_backends_ != precision::byte) || asked_.name == "fp64")
+    return with_truth({rule_for(asked_, of_outputs()), {}}, model_, inputs);
   return [this](const value& expected, const value& actual, const std::string& name) {
     culprit::comparison figures;
     comparator(rule_of(name), {})(expected, actual, name, figures);
-    const bool is_byte =
-        figures.expected.type == culprit::dtype::int8 || figures.expected.type == culprit::dtype::uint8;
     const auto is_it = [&](const auto& output) { return output.name() == name; };
-    if (is_byte && figures.problem.empty() && std::ranges::any_of(model_.proto().graph().output(), is_it))
-      figures.passed = figures.passed || figures.max_abs_error < steps_allowed(name);
+    if (!culprit::is_floating(figures.expected.type)) {
+      if (precision_of(name).is_quantized && figures.problem.empty() &&
+          std::ranges::any_of(model_.proto().graph().output(), is_it))
+        figures.passed = figures.passed || figures.max_abs_error < steps_allowed(name);
+    } else if (figures.passed && !asked_.name && std::holds_alternative<rules::nmse>(rule_of(name))) {
+      // A mean over the tensor says nothing of scores beside boxes, or of logits beside a mask.
+      culprit::comparison apart = culprit::compare(expected, actual, rules::scaled{0.5});
+      if (!apart.passed && 8 * apart.typical < apart.expected.rms) return apart;
+    }
     return figures;
   };
 }

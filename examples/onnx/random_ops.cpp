@@ -3,11 +3,24 @@
 #include <culprit/probe/detail/binding.hpp>
 #include <culprit/probe/detail/pieces.hpp>
 
+#include "value_precision.hpp"
+
 namespace tool {
 namespace {
 
+bool is_constant_false(const model& m, const std::string& name) {
+  return std::ranges::any_of(m.entries(), [&](const model::entry& e) {
+    const ::onnx::TensorProto* held = tensor_of(e);
+    return held != nullptr && e.outputs.front() == name && !culprit::detail::is_external(*held) &&
+           culprit::compare(culprit::detail::from_proto(*held), value(culprit::buffer(culprit::dtype::boolean, {})))
+               .passed;
+  });
+}
+
 bool draws_numbers(const model& m, const model::entry& e) {
-  return e.node != nullptr && culprit::detail::holds_random(*e.node, m.header());
+  if (e.node == nullptr || !culprit::detail::holds_random(*e.node, m.header())) return false;
+  return !culprit::detail::is_random(*e.node) || e.node->op_type() != "Dropout" ||
+         !is_constant_false(m, e.node->input(2));
 }
 
 struct sparing_candidate {

@@ -12,31 +12,40 @@ precision precision_of_type(std::int64_t code) {
 }
 
 /// The least change can move a value to the next of its 256 steps.
-bool quantizes(const ::onnx::NodeProto& node) {
-  const std::string& op = node.op_type();
-  return op == "QuantizeLinear" || op.starts_with("DynamicQuantize") || op.starts_with("QLinear") ||
-         std::ranges::any_of(node.attribute(),
-                             [](const auto& a) { return std::ranges::any_of(a.g().node(), quantizes); });
+bool quantizes(const std::string& op) {
+  return op == "QuantizeLinear" || op.starts_with("DynamicQuantize") || op.starts_with("QLinear");
 }
 
-const ::onnx::TensorProto* tensor_of(const model::entry& e) {
-  const bool holds_one = e.node != nullptr && e.node->attribute_size() == 1 && e.node->attribute(0).has_t();
-  return holds_one ? &e.node->attribute(0).t() : e.initializer;
+/// The lowest precision that a node brings in, itself or in its bodies and the local function that it calls.
+precision brought_in_by(const ::onnx::NodeProto& node, const ::onnx::ModelProto& header, int depth = 0) {
+  constexpr int deepest = 16;  // a function that calls itself is the runtime's to refuse
+  precision lowest = quantizes(node.op_type()) ? precision::byte : precision::full;
+  const auto look_into = [&](const auto& body) {
+    for (const auto& inner : body.node()) lowest = std::max(lowest, brought_in_by(inner, header, depth + 1));
+  };
+  for (const auto& attribute : node.attribute()) {
+    if (node.op_type() == "Cast" && attribute.name() == "to") lowest = precision_of_type(attribute.i());
+    look_into(attribute.g());
+  }
+  for (const auto& function : header.functions()) {
+    if (depth < deepest && function.name() == node.op_type() && function.domain() == node.domain()) look_into(function);
+  }
+  return lowest;
 }
 
-/// 0 if it is not at hand.
-double largest_of(const ::onnx::TensorProto* scales) {
+/// 0 if it is not at hand, or if each channel has its own.
+double only_step(const ::onnx::TensorProto* scales) {
   if (scales == nullptr || scales->data_type() != ::onnx::TensorProto::FLOAT || culprit::detail::is_external(*scales))
     return 0;
   const value held = culprit::detail::from_proto(*scales);
   const auto items = std::get<culprit::buffer>(held).as<float>();
-  return items.empty() ? 0 : std::max(0.0F, std::ranges::max(items));
+  return items.size() == 1 ? items.front() : 0;
 }
 
-value_precision result_of(const ::onnx::NodeProto& node, const std::vector<value_precision>& inputs, bool is_foldable) {
+value_precision result_of(const model& m, const model::entry& e, const std::vector<value_precision>& inputs) {
   static const std::set<std::string_view> moves_data{"Flatten", "Identity",  "Reshape",
                                                      "Squeeze", "Transpose", "Unsqueeze"};
-  const std::string& op = node.op_type();
+  const std::string& op = e.node->op_type();
   if (op == "Shape" || op == "Size") return {};
   if (moves_data.contains(op) && !inputs.empty()) return inputs.front();
   value_precision out;
@@ -45,16 +54,23 @@ value_precision result_of(const ::onnx::NodeProto& node, const std::vector<value
     out.type = std::max(out.type, input.type);
     out.quantizers = std::max(out.quantizers, input.quantizers);
   }
-  for (const auto& attribute : node.attribute()) {
-    if (op == "Cast" && attribute.name() == "to") out.type = precision_of_type(attribute.i());
-  }
-  // Narrow weights that are only widened are the same on every backend.
-  if (!is_foldable) out.lowest = std::max(out.lowest, out.type);
-  if (quantizes(node)) out = {precision::byte, out.type, out.quantizers + 1};
+  const precision own = brought_in_by(*e.node, m.header());
+  if (op == "Cast") out.type = own;
+  // Narrow weights that are only converted are the same on every backend.
+  if (m.is_foldable(e.outputs.front())) return out;
+  out.lowest = std::max({out.lowest, out.type, own});
+  out.quantizers += own == precision::byte ? 1 : 0;
+  out.is_quantized = quantizes(op);
   return out;
 }
 
 }  // namespace
+
+const ::onnx::TensorProto* tensor_of(const model::entry& e) {
+  const bool holds_one = e.kind == culprit::node_kind::constant && e.node != nullptr && e.node->attribute_size() == 1 &&
+                         e.node->attribute(0).has_t();
+  return holds_one ? &e.node->attribute(0).t() : e.initializer;
+}
 
 std::unordered_map<std::string, value_precision> precisions_in(const model& m) {
   std::unordered_map<std::string, value_precision> out;
@@ -64,7 +80,7 @@ std::unordered_map<std::string, value_precision> precisions_in(const model& m) {
     const model::entry& e = m.entries()[whole.handle(static_cast<culprit::node_id>(id))];
     if (e.outputs.empty()) continue;
     value_precision made;
-    if (const ::onnx::TensorProto* held = tensor_of(e); held != nullptr && e.kind == culprit::node_kind::constant) {
+    if (const ::onnx::TensorProto* held = tensor_of(e)) {
       made.type = precision_of_type(held->data_type());
       constants[e.outputs.front()] = held;
     } else if (e.kind == culprit::node_kind::input) {
@@ -72,9 +88,9 @@ std::unordered_map<std::string, value_precision> precisions_in(const model& m) {
     } else if (e.node != nullptr) {
       std::vector<value_precision> inputs;
       for (const std::string& name : e.inputs) inputs.push_back(out[name]);
-      made = result_of(*e.node, inputs, m.is_foldable(e.outputs.front()));
+      made = result_of(m, e, inputs);
       if (e.node->op_type() == "DequantizeLinear" && made.quantizers > 0 && e.inputs.size() > 1)
-        made.step = largest_of(constants[e.inputs[1]]);
+        made.step = only_step(constants[e.inputs[1]]);
     }
     for (const std::string& name : e.outputs) out[name] = made;
   }

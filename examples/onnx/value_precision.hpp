@@ -15,8 +15,12 @@ struct value_precision {
   precision lowest = precision::full;
   precision type = precision::full;  ///< of its own elements, if they are floats
   int quantizers = 0;                ///< the most on any path to it
+  bool is_quantized = false;         ///< it is a quantizer's result, at most rearranged
   double step = 0;                   ///< if it was just dequantized, the size of one step
 };
+
+/// Of an initializer or a Constant; otherwise null.
+const ::onnx::TensorProto* tensor_of(const model::entry& e);
 
 std::unordered_map<std::string, value_precision> precisions_in(const model& m);
 

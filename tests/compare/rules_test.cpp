@@ -106,6 +106,21 @@ TEST_CASE("the scaled rule judges scores apart from the boxes beside them") {
   CHECK(to_string(results[1]).starts_with("1 of 2500 elements off, worst at [4, 7]"));
 }
 
+TEST_CASE("at float16's tolerance too, and with class numbers between them") {
+  floats e;
+  for (int i = 0; i < 600; ++i)
+    e.push_back((i % 6 == 4 ? 0.5F : i % 6 == 5 ? 10 : 320) * (1 + std::sin(static_cast<float>(i))));
+  floats a = e;
+  const auto passes = [&] {
+    return compare(culprit::view_of(e.data(), {100, 6}), culprit::view_of(a.data(), {100, 6}), rules::scaled{0.05})
+        .passed;
+  };
+  for (float& x : a) x *= 1.002F;
+  CHECK(passes());
+  a[4] += 0.25F;
+  CHECK_FALSE(passes());
+}
+
 TEST_CASE("the scaled rule decides alike at any scale") {
   for (const float scale : {1e-20F, 1e-8F, 1.0F, 1e5F, 1e12F}) {
     std::mt19937 dice(1);

@@ -31,6 +31,11 @@ for n in list(m.graph.node):
     if n.doc_string == "wrong" or (n.doc_string == "symbolic" and symbolic):
         m.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1.03), "factor"))
         follow(n, "Mul", "factor")
+    if n.doc_string == "Less":
+        n.op_type = "Less"
+    if n.doc_string == "inverse":
+        m.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 1, 1, 1, -1]), "inverse"))
+        follow(n, "Mul", "inverse")
     if mode == "bfloat16":
         follow(follow(n, "Cast", to=16), "Cast", to=1)
     for inner in [n, *(i for a in n.attribute for i in a.g.node)]:
@@ -76,6 +81,45 @@ def test_a_quantized_output_is_judged_in_steps(tmp_path):
 
     assert find(tmp_path, quantized(0.1), runner(tmp_path)).status == 0
     assert find(tmp_path, quantized(0.01), runner(tmp_path)).status == 1
+
+
+@pytest.mark.parametrize("case", ["weights", "label", "scores", "per-axis"])
+def test_quantization_excuses_only_what_it_touches(tmp_path, case):
+    there_and_back = [node("QuantizeLinear", "x,step", "q"), node("DequantizeLinear", "q,step", "d")]
+    sizes = np.float32([300, 300, 300, 300, 1])
+    weights = {"step": np.float32(0.1), "sizes": sizes, "steps": sizes / 50, "w": abs(normal(5, 5))}
+    nodes = {
+        "weights": [
+            node("QuantizeLinear", "w,step", "q"),
+            node("DequantizeLinear", "q,step", "d"),
+            node("MatMul", "x,d", "y", doc_string="wrong"),
+        ],
+        "label": [*there_and_back, node("Greater", "d,step", "g", doc_string="Less"), node("Cast", "g", "y", to=2)],
+        "scores": [*there_and_back, node("Mul", "d,sizes", "a"), node("Abs", "a", "y", doc_string="inverse")],
+        "per-axis": [
+            node("Mul", "x,sizes", "a"),
+            node("QuantizeLinear", "a,steps", "q"),
+            node("DequantizeLinear", "q,steps", "y", doc_string="inverse"),
+        ],
+    }[case]
+    source = model(nodes, [value("x", [60, 5])], [value("y", None, 2 if case == "label" else FLOAT)], weights)
+    assert find(tmp_path, source, runner(tmp_path), "--max-probes", 1).report["whole"]["status"] == "mismatch"
+
+
+def test_precision_is_seen_inside_a_function(tmp_path):
+    body = [node("Cast", "a", "h", to=TensorProto.FLOAT16), node("Cast", "h", "b", to=FLOAT)]
+    opsets = [helper.make_opsetid("", 13), helper.make_opsetid("local", 1)]
+    source = model([node("Narrow", "x", "y", domain="local")], [value("x", [4])], [value("y", [4])], ir=8)
+    source.functions.append(helper.make_function("local", "Narrow", ["a"], ["b"], body, opsets))
+    source.opset_import.append(opsets[1])
+    assert find(tmp_path, source, "ort").report["rule"] == "scaled (rtol 0.05)"
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_lone_dropout_is_not_clean_on_a_broken_candidate(tmp_path, training):
+    weights = {"ratio": np.float32(0.5), "training": training}
+    source = model([node("Dropout", "x,ratio,training", "y")], [value("x", [4])], [value("y", [4])], weights)
+    assert find(tmp_path, source, runner(tmp_path, "broken")).status == (3 if training else 2)
 
 
 @pytest.mark.parametrize("output", ["x", "w"])

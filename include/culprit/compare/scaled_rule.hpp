@@ -31,13 +31,22 @@ struct scaled {
 
     const double typical = detail::typical_magnitude(sample, element_count(expected.shape) <= detail::sample_size);
     // A slice may be small only because large terms cancel in it.
-    const double least = typical / 64;
+    const double least = typical / 64 / std::max(1.0, 100 * tolerance);
     comparison out = judge(expected, actual, typical);
     if (!out.passed || out.max_abs_error <= tolerance * least) return out;
-    for (const detail::quiet_slice& range : detail::quiet_slices(std::move(sample), expected.shape, typical)) {
-      const comparison part =
-          judge(detail::slice_of(expected, range), detail::slice_of(actual, range), std::max(range.typical, least));
+    std::vector<detail::quiet_slice> ranges = detail::quiet_slices(std::move(sample), expected.shape, typical);
+    while (!ranges.empty()) {
+      const detail::quiet_slice range = ranges.back();
+      ranges.pop_back();
+      const tensor_view e = detail::slice_of(expected, range);
+      const comparison part = judge(e, detail::slice_of(actual, range), std::max(range.typical, least));
       if (!part.passed) return with_mismatches_of(std::move(out), part, range);
+      if (range.typical <= least) continue;
+      // Scores may lie beside class numbers, and both beside boxes.
+      for (const auto& inner : detail::quiet_slices(detail::sorted_sample(e, measure), e.shape, range.typical)) {
+        if (inner.axis == range.axis)
+          ranges.push_back({range.axis, range.begin + inner.begin, range.begin + inner.end, inner.typical});
+      }
     }
     return out;
   }

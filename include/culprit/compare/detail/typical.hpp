@@ -77,6 +77,7 @@ struct quiet_slice {
 
 /// The ranges in which all of the sample is far below `typical`, and for more elements than chance explains.
 inline std::vector<quiet_slice> quiet_slices(std::vector<sampled_element> sample, const dims& shape, double typical) {
+  if (sample.empty()) return {};
   const auto is_quiet = [&](const sampled_element& one) { return one.size < typical / 8; };
   const auto count = static_cast<double>(sample.size());
   const double quiet_share = static_cast<double>(std::count_if(sample.begin(), sample.end(), is_quiet)) / count;

@@ -28,6 +28,7 @@ class healer {
     const auto [entry, is_new] = memo_.try_emplace(healed);
     healing& known = entry->second;
     if (is_new) known.plan = plan(healed, false);
+    if (oracle_.log.nature_of(oracle_.log.symptom_of(known.result)) == nature::outage) known.result = {};
     for (attempt state{healed, oracle_.probes()}; known.result.passed() && known.passes < passes;) {
       const bool is_refused = run(known);
       if (known.result.passed()) {

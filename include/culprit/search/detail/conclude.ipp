@@ -31,10 +31,10 @@ inline std::optional<outcome> smallest_failing(const report& r) {
 }
 
 /// More than rounding could add up to: an error of half the output's size, or one that is no number.
-inline bool is_gross(const outcome& failure) {
-  if (failure.kind != status::mismatch || !failure.difference) return failure.kind != status::mismatch;
-  const comparison& c = *failure.difference;
-  return !c.problem.empty() || c.nonfinite_mismatches > 0 || (is_floating(c.expected.type) && c.nmse > 0.25);
+inline bool is_gross(const observation& whole) {
+  return !whole.ran() || ranges::any_of(whole.judgements, [](const judgement& j) {
+    return !j.passed && (j.score == infinity || (j.floating && j.error > 0.5));
+  });
 }
 
 /// A policy, whoever wrote it, may name only nodes that were in a probe that failed.
@@ -80,6 +80,9 @@ class conclusion {
     for (const finding& f : found_.culprits) append(blamed_, f.examined->set.units);
     sort_unique(blamed_);
     for (finding& examined : found_.culprits) convict_if_proved(std::move(examined));
+    // The runs of a proof may be the ones that show an error to be an outage.
+    std::erase_if(report_.culprits,
+                  [&](const finding& f) { return oracle_.log.nature_of(f.examined->symptom) == nature::outage; });
     until_stopped([&] { find_cures(); });
     decide_verdict();
     fill_in();
@@ -208,7 +211,7 @@ class conclusion {
     if (!is_going_on()) return;
     if (report_.whole->passed()) report_.verdict = verdict::clean;
     if (!has_passed_healed() || found_.unproved) return;
-    if (!found_.drift.empty() && !is_gross(*report_.whole)) report_.verdict = verdict::drift;
+    if (!found_.drift.empty() && !is_gross(oracle_.probe_whole().seen())) report_.verdict = verdict::drift;
     if (!report_.culprits.empty()) report_.verdict = verdict::found;
   }
 

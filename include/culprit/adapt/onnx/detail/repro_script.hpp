@@ -97,7 +97,7 @@ def run_program(words: list[str], inputs: list[tuple[str, Any]], count: int) -> 
         return [np.load(Path(taken, f"{i}.npy")) for i in range(count)]
 
 
-def typical_size(e: Any) -> Any:
+def typical_size(e: Any, rtol: float) -> Any:
     """For each element, the size of those like it: masks are left out, and a quiet slice goes by itself."""
     size = np.where(np.isfinite(e), abs(e), 0)
     ordered = np.sort(size[size > 0])
@@ -105,10 +105,11 @@ def typical_size(e: Any) -> Any:
         return 1e-3
     masks = np.flatnonzero((ordered[1:] >= 64) & (ordered[1:] >= 8 * ordered[:-1]))
     whole = typical = np.sqrt(np.mean(ordered[: masks[0] + 1 if masks.size else None] ** 2))
+    least = whole / 64 / max(1, 100 * rtol)
     for axis in range(e.ndim):
         largest = size.max(tuple(set(range(e.ndim)) - {axis}), keepdims=True)
         is_quiet = (largest > 0) & (largest < whole / 8) & (e.size >= 2 * e.shape[axis])
-        typical = np.minimum(typical, np.where(is_quiet, np.maximum(largest / 2, whole / 64), whole))
+        typical = np.minimum(typical, np.where(is_quiet, np.maximum(largest / 2, least), whole))
     return typical
 
 
@@ -130,7 +131,7 @@ def agree(expected: Any, actual: Any, rule: dict[str, Any]) -> bool:
         return bool(np.all(abs(a - e) <= rule["max"] * np.spacing(abs(expected[finite])).astype(np.float64)))
     if name == "scaled":
         rtol = rule.get("rtol", {2: 0.03, 4: 1e-3, 8: 1e-6}[expected.itemsize])
-        typical = np.broadcast_to(typical_size(expected.astype(np.float64)), expected.shape)[finite]
+        typical = np.broadcast_to(typical_size(expected.astype(np.float64), rtol), expected.shape)[finite]
         fractions, exponents = np.frexp(e[e != 0])
         digits = (fractions * 2**53).astype(np.int64)
         grid = np.ldexp(digits & -digits, exponents - 53).min(initial=1)
