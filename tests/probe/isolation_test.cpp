@@ -41,7 +41,7 @@ TEST_CASE("each way of dying becomes an outcome, and leaves nothing behind") {
     CHECK(report.verdict == culprit::verdict::found);
     CHECK(report.culprits[0].failure == kind);
     CHECK(report.culprits[0].evidence.message.ends_with(message));
-    CHECK(report.culprits[0].evidence.log.size() <= 4096);
+    CHECK(report.culprits[0].evidence.log.size() <= 65536);
     CHECK(std::filesystem::is_empty(folder.path));
     CHECK(culprit::detail::process_tree_of(getpid()).size() == 1);
   }

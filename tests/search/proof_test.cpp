@@ -107,7 +107,7 @@ TEST_CASE("a budget that ends in the search for passes does not leave the verdic
     bool is_off = false;
 
     std::vector<toy::value> operator()(const toy::region& r, operands in) const {
-      *has_tried = *has_tried || is_off;
+      *has_tried = *has_tried || (is_off && r.ops().size() == 1);
       return (is_off ? toy::backend{} : toy::backend{{{{2}}}})(r, in);
     }
     static std::vector<std::string> passes() { return {"a", "b", "c"}; }
@@ -120,6 +120,7 @@ TEST_CASE("a budget that ends in the search for passes does not leave the verdic
   CHECK(report.verdict == verdict::unexplained);
   CHECK(report.stopped == "the search was cancelled");
   CHECK(report.names() == name_lists{{"n2"}});
+  CHECK(report.cure == std::vector<std::string>{"a"});
 }
 
 TEST_CASE("a failing part of the healed graph is exported") {

@@ -95,7 +95,11 @@ TEST_CASE("an error below the tolerance that a later node scales up is found wit
   const toy::graph g = toy::chain(12);
   const step tiny = [](int n, float x) { return n == 4 ? x * 1e-7F : n == 5 ? x * 1e7F : mild(n, x); };
   const step flushed = [&](int n, float x) { return n == 4 ? 0 : tiny(n, x); };
-  CHECK(culprit::find(g, inputs(), elementwise(tiny), elementwise(flushed)).names() == name_lists{{"n4", "n5"}});
+  CHECK(culprit::find(g, inputs(), elementwise(tiny), elementwise(flushed), {},
+                      {.compare = culprit::rules::allclose{1e-3, 1e-6}})
+            .names() == name_lists{{"n4", "n5"}});
+  // The default rule has no such floor.
+  CHECK(culprit::find(g, inputs(), elementwise(tiny), elementwise(flushed)).names() == name_lists{{"n4"}});
 }
 
 TEST_CASE("a quantized value that tips into the next step is rounding, and one that is far off is not") {
