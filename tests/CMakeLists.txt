@@ -118,7 +118,7 @@ if(TARGET culprit-onnx)
     add_library(custom-op MODULE onnx/custom_op.cpp)
     target_link_libraries(custom-op PRIVATE culprit::onnx)
     # Two halves of about equal length, which start before the short tests.
-    set(slow "dies or killed_at_random")
+    set(slow "dies or killed_at_random or test_verdicts")
     add_test(NAME onnx-deaths COMMAND ${pytest} -k "${slow}")
     add_test(NAME onnx COMMAND ${pytest} -k "not (${slow})")
     # It starts a cluster of one node, so it is there only where Slurm is installed: see "./dev test slurm".

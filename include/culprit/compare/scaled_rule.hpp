@@ -17,7 +17,8 @@ struct scaled {
     const dtype type = detail::coarser(expected.type, actual.type);
     if (!is_floating(type)) return measure(expected, actual, {});
     const double tolerance = detail::checked_tolerance(rtol.value_or(usual(type)), "rtol");
-    std::vector<detail::sampled_element> sample = detail::sorted_sample(expected, measure);
+    detail::sample_storage storage;
+    const std::span<detail::sampled_element> sample = detail::sorted_sample(expected, measure, storage);
     // On a coarse grid, and below its normal range, a tensor has too few digits for the tolerance.
     const double by_grid = sample.empty() || tolerance == 0 ? 0 : 16 * detail::grid_of(sample) / tolerance;
     const double smallest = std::max(std::min(1e-3, by_grid), std::ldexp(1.0, detail::facts(type).min_exponent));
@@ -34,7 +35,7 @@ struct scaled {
     const double least = typical / 64 / std::max(1.0, 100 * tolerance);
     comparison out = judge(expected, actual, typical);
     if (!out.passed || out.max_abs_error <= tolerance * least) return out;
-    std::vector<detail::quiet_slice> ranges = detail::quiet_slices(std::move(sample), expected.shape, typical);
+    std::vector<detail::quiet_slice> ranges = detail::quiet_slices(sample, expected.shape, typical);
     while (!ranges.empty()) {
       const detail::quiet_slice range = ranges.back();
       ranges.pop_back();
@@ -43,7 +44,8 @@ struct scaled {
       if (!part.passed) return with_mismatches_of(std::move(out), part, range);
       if (range.typical <= least) continue;
       // Scores may lie beside class numbers, and both beside boxes.
-      for (const auto& inner : detail::quiet_slices(detail::sorted_sample(e, measure), e.shape, range.typical)) {
+      for (const auto& inner :
+           detail::quiet_slices(detail::sorted_sample(e, measure, storage), e.shape, range.typical)) {
         if (inner.axis == range.axis)
           ranges.push_back({range.axis, range.begin + inner.begin, range.begin + inner.end, inner.typical});
       }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <culprit/compare/detail/sample.hpp>
@@ -15,12 +16,15 @@ struct sampled_element {
   std::int64_t index;
 };
 
+using sample_storage = std::array<sampled_element, sample_size>;
+
 /// The finite elements of a sample that are not zero, from the smallest up.
-std::vector<sampled_element> sorted_sample(const tensor_view& view, const auto& measure) {
-  std::vector<sampled_element> out;
+std::span<sampled_element> sorted_sample(const tensor_view& view, const auto& measure, sample_storage& storage) {
+  std::size_t count = 0;
   sample_magnitudes(view, measure, [&](std::int64_t index, double size) {
-    if (is_finite({size}) && size > 0) out.push_back({size, index});
+    if (is_finite({size}) && size > 0) storage[count++] = {size, index};
   });
+  const std::span<sampled_element> out(storage.data(), count);
   std::sort(out.begin(), out.end(), [](const auto& x, const auto& y) { return x.size < y.size; });
   return out;
 }
@@ -76,7 +80,7 @@ struct quiet_slice {
 };
 
 /// The ranges in which all of the sample is far below `typical`, and for more elements than chance explains.
-inline std::vector<quiet_slice> quiet_slices(std::vector<sampled_element> sample, const dims& shape, double typical) {
+inline std::vector<quiet_slice> quiet_slices(std::span<sampled_element> sample, const dims& shape, double typical) {
   if (sample.empty()) return {};
   const auto is_quiet = [&](const sampled_element& one) { return one.size < typical / 8; };
   const auto count = static_cast<double>(sample.size());
