@@ -1,4 +1,4 @@
-"""Compiles each header alone and every C++ snippet of the docs, and checks which way includes point.
+"""Compiles each public header alone and every C++ snippet of the docs, and checks which way includes point.
 
 usage: check.py BUILD_DIR [layers] [cycles] [snippets] [headers] [linking]
 """
@@ -36,6 +36,7 @@ LAYERS = [
 FRAMEWORKS = {"libtorch": "torch", "ggml": "ggml", "onnx": "onnx|opencv"}
 CACHE = (Path(sys.argv[1]) / "CMakeCache.txt").read_text()
 HEADERS = sorted(path.relative_to(LIBRARY).as_posix() for path in LIBRARY.rglob("*.hpp"))
+HEADERS = [header for header in HEADERS if "/cuda_" not in header]  # only nvcc can compile those
 
 
 def framework_of(text):
@@ -116,10 +117,11 @@ def snippets():
 def headers():
     # The .ipp files are left to linking() and cycles(), which saves a third of the time.
     # A header that another includes first of all is compiled alone there.
-    firsts = {re.search(r"#include <(?:culprit/)?(.*?)>|$", (LIBRARY / name).read_text())[1] for name in HEADERS}
+    public = [header for header in HEADERS if "detail/" not in header]
+    firsts = {re.search(r"#include <(?:culprit/)?(.*?)>|$", (LIBRARY / name).read_text())[1] for name in public}
     return [
         lambda header=header: compile_text(includes([header]), "-fsyntax-only", "-DCULPRIT_COMPILED")
-        for header in HEADERS
+        for header in public
         if header not in firsts
     ]
 

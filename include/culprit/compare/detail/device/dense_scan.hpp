@@ -43,9 +43,9 @@ struct packet_stream {
 };
 
 template <dtype Type>
-inline constexpr value_range range_of = !is_floating(Type)       ? value_range::integers
-                                        : Type <= dtype::float16 ? value_range::narrow
-                                                                 : value_range::wide;
+inline constexpr value_range value_range_of = !is_floating(Type)       ? value_range::integers
+                                              : Type <= dtype::float16 ? value_range::narrow
+                                                                       : value_range::wide;
 
 template <dtype Type, class Real>
 struct dense_scan {
@@ -60,7 +60,7 @@ struct dense_scan {
     constexpr int count = 16 / bytes_of<Type>, group = sizeof(Real) == 4                   ? 4
                                                        : count > 2 && Type > dtype::uint64 ? 1
                                                                                            : 2;
-    lane_tally<Real, range_of<Type>> out(counts);
+    lane_tally<Real, value_range_of<Type>> out(counts);
     source.walk(first, last, step, [&](const packet& expected, const packet& actual, std::int64_t unit) {
       CULPRIT_UNROLL
       for (int start = 0; start < count; start += group) {
