@@ -49,8 +49,8 @@ inline document reply_to_exception(bool is_on_trial) {
   return {{"harness_error", escaped(current_message())}};
 }
 
-inline void answer(const channel& parent, message request, const worker_service& service,
-                   const std::filesystem::path& scratch) {
+inline void serve_request(const channel& parent, message request, const worker_service& service,
+                          const std::filesystem::path& scratch) {
   worker_job job{unescaped(request.header.at("backend"))};
   bool is_on_trial = false;
   try {
@@ -86,7 +86,7 @@ inline void answer(const channel& parent, message request, const worker_service&
     ::poll(&socket, 1, -1);
   });
   try {
-    while (true) answer(parent, parent.receive(), service, scratch);
+    while (true) serve_request(parent, parent.receive(), service, scratch);
   } catch (const channel_broken&) {
     ::shutdown(worker_socket, SHUT_RDWR);
   }
