@@ -108,7 +108,7 @@ TEST_CASE("a budget that ends in the search for passes does not leave the verdic
 
     std::vector<toy::value> operator()(const toy::region& r, operands in) const {
       *has_tried = *has_tried || (is_off && r.ops().size() == 1);
-      return (is_off ? toy::backend{} : toy::backend{{{{2}}}})(r, in);
+      return (is_off && r.ops().size() > 1 ? toy::backend{} : toy::backend{{{{2}}}})(r, in);
     }
     static std::vector<std::string> passes() { return {"a", "b", "c"}; }
     [[nodiscard]] optimizer without(const std::vector<std::string>&) const { return {has_tried, true}; }
