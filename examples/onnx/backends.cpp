@@ -5,91 +5,66 @@
 #include <culprit/adapt/onnx/command.hpp>
 #include <culprit/adapt/onnx/opencv.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
-#include <culprit/adapt/onnx/saving.hpp>
 #include <culprit/backend/run.hpp>
 #include <iomanip>
 #include <sstream>
+
+#include "transport.hpp"
 
 namespace tool {
 namespace {
 
 namespace fs = std::filesystem;
 
-backend backend_named(const std::string& name, const std::vector<std::string>& custom_ops = {}) {
-  if (name == "ort") return culprit::onnx::ort{.custom_ops = custom_ops};
-  if (name == "ort-plain") return culprit::onnx::ort{.optimize = false, .custom_ops = custom_ops};
-  if (name == "ort-fp16") return culprit::onnx::ort_fp16(custom_ops);
-  if (name == "opencv") return culprit::onnx::opencv{};
-  if (is_command(name)) return culprit::onnx::command::parse(name.substr(4));
-  throw culprit::bad_input("there is no backend '" + name +
-                           "'; expected ort, ort-plain, ort-fp16, opencv or cmd:PROGRAM");
+culprit::onnx::command command_in(const std::string& name) {
+  return culprit::onnx::command::parse(name.substr(name.find(':') + 1));
 }
 
-constexpr std::string_view keeping_prefix = "keeping:";
+/// What a worker is told in place of a backend's name.
+struct backend_order {
+  std::string name;
+  bool keeps_freed_memory = false;
+  fs::path weights_folder{};
+  std::vector<std::string> custom_ops{};
 
-/// Each probe copies the weights, and getting those pages from the system again takes a third of a long hunt.
-backend backend_in_worker(const std::string& name) {
-  const bool keeps = name.starts_with(keeping_prefix);
-  if (keeps) {
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, 1 << 30);
-  }
-  if (is_command(name)) return backend_named(name);
-  // A name, and then the libraries of custom ops.
-  std::istringstream words(name.substr(keeps ? keeping_prefix.size() : 0));
-  std::string plain;
-  words >> plain;
-  std::vector<std::string> custom_ops;
-  for (std::string library; words >> std::quoted(library);) custom_ops.push_back(library);
-  return backend_named(plain, custom_ops);
-}
-
-/// A worker loads the model's file once, and is then sent only ids: no weights are copied.
-void save_ids(const culprit::region<model>& r, culprit::arguments<const value> inputs, const fs::path& folder) {
-  if (r.graph().file().empty()) return culprit::onnx::save_region(r, inputs, folder);
-  std::ofstream out(folder / "ids");
-  out << r.graph().file() << ' ' << r.graph().entries().size();
-  const auto write = [&](const auto& ids) {
-    out << '\n' << ids.size();
-    for (const auto id : ids) out << ' ' << culprit::to_index(id);
-  };
-  write(r.ids().ops);
-  write(r.ids().constants);
-  write(r.ids().inputs);
-  write(r.ids().outputs);
-  if (!out.flush()) throw std::system_error(errno, std::generic_category(), folder);
-}
-
-class id_loader {
- public:
-  culprit::loaded<model> operator()(const fs::path& folder) {
-    std::ifstream in(folder / "ids");
-    if (!in) return culprit::onnx::load_region(folder);
-    fs::path file;
-    std::size_t entries = 0;
-    in >> file >> entries;
-    if (!model_ || model_->file() != file) {
-      model_ = std::make_shared<const model>(model::load(file));
-      whole_.emplace(*model_);
-    }
-    if (entries != model_->entries().size()) throw culprit::bad_input(file.string() + " changed during the search");
-    const auto read = [&]<class Id>(std::vector<Id>& ids) {
-      std::size_t count = 0;
-      in >> count;
-      for (std::size_t id = 0; ids.size() < count && in >> id;) ids.push_back(static_cast<Id>(id));
-    };
-    culprit::region_ids ids;
-    read(ids.ops);
-    read(ids.constants);
-    read(ids.inputs);
-    read(ids.outputs);
-    return culprit::region(*whole_, std::move(ids));
+  [[nodiscard]] std::string text() const {
+    std::ostringstream out;
+    out << std::quoted(name) << ' ' << keeps_freed_memory << ' ' << weights_folder;
+    for (const std::string& library : custom_ops) out << ' ' << fs::absolute(library);
+    return out.str();
   }
 
- private:
-  std::shared_ptr<const model> model_;
-  std::optional<culprit::indexed_graph<model>> whole_;
+  static backend_order parse(const std::string& text) {
+    backend_order out;
+    std::istringstream words(text);
+    words >> std::quoted(out.name) >> out.keeps_freed_memory >> out.weights_folder;
+    for (std::string library; words >> std::quoted(library);) out.custom_ops.push_back(library);
+    return out;
+  }
+
+  [[nodiscard]] backend make() const {
+    if (name == "ort") return culprit::onnx::ort{.custom_ops = custom_ops};
+    if (name == "ort-plain") return culprit::onnx::ort{.optimize = false, .custom_ops = custom_ops};
+    if (name == "ort-fp16") return culprit::onnx::ort_fp16(custom_ops);
+    if (name == "opencv") return culprit::onnx::opencv{};
+    if (!is_command(name))
+      throw culprit::bad_input("there is no backend '" + name +
+                               "'; expected ort, ort-plain, ort-fp16, opencv, cmd:PROGRAM or serve:PROGRAM");
+    culprit::onnx::command program{command_in(name).words, weights_folder};
+    if (name.starts_with("cmd:")) return program;
+    return culprit::onnx::server(std::move(program));
+  }
 };
+
+backend backend_in_worker(const std::string& text) {
+  const backend_order order = backend_order::parse(text);
+  // Each probe packs the weights, and getting those pages from the system again takes a third of a long hunt.
+  if (order.keeps_freed_memory) {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  }
+  return order.make();
+}
 
 model one_relu() {
   ::onnx::ModelProto proto;
@@ -109,18 +84,15 @@ model one_relu() {
 
 launcher::launcher(int argc, char** argv)
     : workers_(culprit::serve_workers<model, value>(
-          argc, argv, {.name = "onnx", .save = save_ids, .load = id_loader(), .backend = backend_in_worker})) {}
+          argc, argv, {.name = "onnx", .save = send_region, .load = region_receiver(), .backend = backend_in_worker})) {
+}
 
 backend launcher::start(const std::string& name, const worker_request& limits, const fs::path& scratch) const {
-  static_cast<void>(backend_named(name));
-  std::ostringstream in_worker;
-  const bool is_ort = name.starts_with("ort");
-  in_worker << (is_ort && limits.keeps_freed_memory ? keeping_prefix : "") << name;
-  for (const std::string& library : limits.custom_ops) {
-    if (is_ort) in_worker << ' ' << fs::absolute(library);
-  }
-  return workers_.backend(in_worker.str(),
-                          {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch, is_interrupted});
+  backend_order order{name, limits.keeps_freed_memory && name.starts_with("ort"), {}, limits.custom_ops};
+  static_cast<void>(order.make());
+  if (is_command(name)) order.weights_folder = shelves_.try_emplace(name, scratch).first->second.path();
+  return workers_.backend(order.text(), {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch,
+                                         is_interrupted, name.starts_with("serve:")});
 }
 
 std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv) {
@@ -132,7 +104,7 @@ std::string version_of(const std::string& name) {
   if (!is_command(name)) return Ort::GetVersionString();
   // Programs and scripts only: another file in the command may be a log.
   std::ostringstream contents;
-  for (const fs::path file : culprit::onnx::command::parse(name.substr(4)).words) {
+  for (const fs::path file : command_in(name).words) {
     std::error_code absent;
     const fs::file_status status = fs::status(file, absent);
     const bool is_program = (status.permissions() & fs::perms::owner_exec) != fs::perms::none ||

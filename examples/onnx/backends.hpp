@@ -14,7 +14,7 @@ using culprit::onnx::model;
 using culprit::onnx::value;
 using backend = culprit::any_backend<model, value>;
 
-inline bool is_command(const std::string& name) { return name.starts_with("cmd:"); }
+inline bool is_command(const std::string& name) { return name.starts_with("cmd:") || name.starts_with("serve:"); }
 
 /// Runs backends, each in worker processes of its own.
 class launcher {
@@ -27,6 +27,7 @@ class launcher {
 
  private:
   culprit::workers<model, value> workers_;
+  mutable std::map<std::string, culprit::detail::temporary_folder> shelves_;  // for the weights of each command
 };
 
 /// A text that changes when the backend does.

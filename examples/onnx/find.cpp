@@ -1,5 +1,6 @@
 #include <charconv>
 #include <culprit/adapt/onnx/inputs.hpp>
+#include <culprit/adapt/onnx/mapped.hpp>
 #include <culprit/adapt/onnx/random_inputs.hpp>
 #include <culprit/culprit.hpp>
 #include <culprit/judge/same_failure.hpp>
@@ -69,10 +70,11 @@ culprit::failure_filter filter_for(const find_request& request) {
   return request.similarity ? culprit::same_failure::similar(*request.similarity) : nullptr;
 }
 
-culprit::work_folder storage_for(const find_request& request, const model& m) {
+culprit::work_folder storage_for(const find_request& request) {
   culprit::work_folder out{.path = request.work_dir, .memory_limit = request.memory_limit, .on_note = note};
   if (request.work_dir.empty()) return out;
-  out.identity = {{"the model", std::to_string(std::hash<std::string>()(m.proto().SerializeAsString()))},
+  const std::string with_weights = model::load(request.model).proto().SerializeAsString();
+  out.identity = {{"the model", std::to_string(std::hash<std::string>()(with_weights))},
                   {"the candidate", request.candidate + ": " + version_of(request.candidate)},
                   {"the reference", request.reference + ": " + version_of(request.reference)},
                   {"the workers' limits", std::to_string(request.worker.timeout) + " s, " +
@@ -135,7 +137,10 @@ culprit::report hunt_in(const subject& hunted, const backend& candidate, const c
       .blame_passes = !is_command(request.candidate),
       .same_failure = filter_for(request),
       .jobs = request.jobs,
-      .storage = storage_for(request, hunted.graph)};
+      .storage = storage_for(request),
+      // ONNX Runtime's time to load a model grows with the square of its outputs.
+      .window = 4096,
+      .overlaps = request.memory_limit == 0};
   if (request.max_seconds) options.limits.time = std::chrono::duration<double>(*request.max_seconds);
   watch_steps(options, hunted, indexed.index());
   const culprit::progress_display display;
@@ -202,7 +207,7 @@ int find(const launcher& runtimes, const find_request& request) {
   limits.memory_cap = 0;
   const backend reference = runtimes.start(request.reference, limits, request.scratch());
   static_cast<void>(filter_for(request));
-  const model m = model::load(request.model);
+  const model m = culprit::onnx::map_model(request.model);
   const std::vector<value> inputs = inputs_for(m, request);
   const value_rules rules(m, request);
   const comparator compare = rules.for_search(inputs);

@@ -69,8 +69,9 @@ void add_custom_ops(CLI::App& command, std::vector<std::string>& libraries) {
 void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("model", request.model, "The ONNX model")->required()->type_name("MODEL.onnx");
   command
-      .add_option("--candidate", request.candidate,
-                  "The backend on trial: ort, ort-plain, ort-fp16, opencv or 'cmd:PROGRAM ARG...'")
+      .add_option(
+          "--candidate", request.candidate,
+          "The backend on trial: ort, ort-plain, ort-fp16, opencv, 'cmd:PROGRAM ARG...' or 'serve:PROGRAM ARG...'")
       ->required()
       ->type_name("BACKEND");
   command.add_option("--reference", request.reference, "The trusted backend")

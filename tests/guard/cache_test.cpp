@@ -42,6 +42,29 @@ TEST_CASE("a result is reused while its guards hold, and each recompile says why
   CHECK_THROWS_AS(f(std::vector<floats>()), culprit::bad_input);
 }
 
+TEST_CASE("calls that are left to the reference compile it once for each shape") {
+  for (const bool is_skipped : {false, true}) {
+    bench b;
+    b.options.recompile_limit = 1;
+    b.options.skip = [&](const calc::graph&) { return is_skipped; };
+    int compiles = 0;
+    const auto counting = [&](const calc::graph& g, inputs examples) {
+      ++compiles;
+      return [g, size = examples[0].size()](inputs given) {
+        CHECK(given[0].size() == size);
+        return culprit::run(g, given, calc::reference);
+      };
+    };
+    const auto f = guard(compile, counting, b.options)(calc::chain(2), three);
+    const int before = compiles;
+    for (int round = 0; round < 3; ++round) {
+      CHECK(f(of_size(1))[0] == floats{2});
+      CHECK(f(of_size(2))[0] == floats{2, 2});
+    }
+    CHECK(compiles == before + 2);
+  }
+}
+
 TEST_CASE("the key tells dtypes, strides and devices apart, at any size") {
   using culprit::tensor_view;
   using culprit::detail::input_key;

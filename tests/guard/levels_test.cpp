@@ -70,6 +70,23 @@ TEST_CASE("at level 3, a process that dies leaves a bundle that dies too") {
   CHECK(test::run_again({"reproducer", "run", "--bundle", b.folder / "3"}).log.find("SIGSEGV") != std::string::npos);
 }
 
+TEST_CASE("at level 3, the bundle from before a failure stays if no other can be written") {
+  bench b;
+  b.options.level = repro_level::always;
+  int saves = 0;
+  b.options.framework.save = [&, save = b.options.framework.save](const culprit::region<calc::graph>& r,
+                                                                  culprit::arguments<const floats> given,
+                                                                  const fs::path& folder) {
+    if (++saves > 1) throw std::runtime_error("no space left on device");
+    save(r, given, folder);
+  };
+  calc::graph g = calc::chain(2);
+  g.nodes.back().op = "lower";
+  const auto failure = thrown<culprit::guard_error>([&] { b.make()(g, three); });
+  CHECK(fs::exists(failure.folder / "bundle.json"));
+  CHECK(b.bundles() == 1);
+}
+
 TEST_CASE("level 4 checks every call, names the culprits and saves each") {
   bench b;
   b.options.level = repro_level::accuracy;

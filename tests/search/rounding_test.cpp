@@ -1,6 +1,8 @@
 // The adaptive search on floats: NaN, overflow, rounding and drift.
 #include <doctest/doctest.h>
 
+#include <bit>
+#include <culprit/search/detail/stretches.hpp>
 #include <culprit/tensor/convert.hpp>
 
 #include "support/random_graph.hpp"
@@ -80,6 +82,41 @@ TEST_CASE("drift ranks first the rounding that is later laid bare, and heals lit
   CHECK(report.graph->name(report.drift.at(0).node) == "n20");
   CHECK(report.drift.at(0).share > 0.9);
   CHECK(culprit::indexed_graph(g).handles(report.plan.ops_on(culprit::side::reference)) == std::vector{20, 21});
+}
+
+TEST_CASE("drift from all over a graph is planned in tens of probes") {
+  const toy::graph g = toy::chain(600);
+  const step uneven = [](int n, float x) { return x * (1 + 1e-6F * static_cast<float>(1 + n * 7 % 5)); };
+  const auto report = culprit::find(g, inputs(), elementwise([](int, float x) { return x; }), elementwise(uneven), {},
+                                    {.compare = culprit::rules::allclose{9e-4, 0}});
+  CHECK(report.verdict == verdict::drift);
+  CHECK(report.probes < 60);
+  CHECK(report.plan.ops_on(culprit::side::reference).size() < 400);
+}
+
+TEST_CASE("the richest stretches are those that trying every choice gives") {
+  test::dice random(1);
+  for (int round = 0; round < 50; ++round) {
+    std::vector<double> weights(11);
+    for (double& weight : weights) weight = random.signed_unit();
+    double best = 0, found = 0;
+    for (unsigned chosen = 0; chosen < 1U << weights.size(); ++chosen) {
+      double sum = 0;
+      for (std::size_t at = 0; at < weights.size(); ++at) sum += (chosen >> at & 1U) * (weights[at] - 0.1);
+      if (std::popcount(chosen & ~(chosen << 1U)) <= 3) best = std::max(best, sum);
+    }
+    for (const std::size_t at : culprit::detail::richest_stretches(weights, 0.1)) found += weights[at] - 0.1;
+    CHECK(found == doctest::Approx(best));
+  }
+}
+
+TEST_CASE("a trace in windows names the same node") {
+  const toy::graph g = toy::chain(50);
+  const step faulty = [](int n, float x) { return mild(n, x) + (n == 33 ? 1.0F : 0.0F); };
+  const auto report =
+      culprit::find(g, inputs(), elementwise(mild), elementwise(faulty), {}, {.window = 8, .overlaps = true});
+  CHECK(report.names() == name_lists{{"n33"}});
+  CHECK(report.probes == 4 + 7);
 }
 
 TEST_CASE("a real fault stands out from float16's rounding") {

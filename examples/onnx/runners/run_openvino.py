@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""OpenVINO as a backend: --candidate 'cmd:python3 run_openvino.py [--device GPU] [--precision bf16]'."""
+"""OpenVINO as a backend: --candidate 'serve:python3 run_openvino.py [--device GPU] [--precision bf16]', or cmd:."""
 
 import argparse
 import sys
@@ -14,17 +14,9 @@ import openvino  # noqa: E402
 NOT_SUPPORTED = 77
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="CPU")
-    parser.add_argument("--precision", default="f32", help="OpenVINO's own default is bf16 or f16 on many machines")
-    for name in ("model", "inputs", "outputs"):
-        parser.add_argument(name, type=Path)
-    args = parser.parse_args()
-
-    core = openvino.Core()
+def run(args: argparse.Namespace, core: openvino.Core, source: Path, inputs: Path, outputs: Path) -> int:
     try:
-        model = core.read_model(args.model)
+        model = core.read_model(source)
     except Exception as problem:
         if "No conversion rule found" not in str(problem):
             raise
@@ -39,9 +31,24 @@ def main() -> int:
         print(f"{args.device} runs in {precision}")
         if precision != args.precision:
             sys.exit(f"{args.device} runs in {precision}, and not in {args.precision}")
-    results = compiled([np.load(args.inputs / f"{i}.npy") for i in range(len(compiled.inputs))])
+    results = compiled([np.load(inputs / f"{i}.npy") for i in range(len(compiled.inputs))])
     for i, output in enumerate(compiled.outputs):
-        np.save(args.outputs / f"{i}.npy", results[output])
+        np.save(outputs / f"{i}.npy", results[output])
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="CPU")
+    parser.add_argument("--precision", default="f32", help="OpenVINO's own default is bf16 or f16 on many machines")
+    parser.add_argument("paths", nargs="*", type=Path, help="MODEL INPUT_DIR OUTPUT_DIR; without them it serves")
+    args = parser.parse_args()
+
+    core = openvino.Core()
+    if args.paths:
+        return run(args, core, *args.paths)
+    for line in sys.stdin:
+        print("culprit:", run(args, core, *map(Path, line.rstrip("\n").split("\t"))), flush=True)
     return 0
 
 

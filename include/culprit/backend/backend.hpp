@@ -38,6 +38,7 @@ concept compiles_when_called = requires(B& b, const region<G>& r) {
 /// Marks a backend that runs in workers. A journal tells candidates apart by it.
 struct worker_tag {
   std::string name;
+  std::function<void()> restart{};  // if set, a proof needs a failure after it
 };
 
 }  // namespace detail

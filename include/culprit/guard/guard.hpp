@@ -27,7 +27,7 @@ class guarded_function {
   compiled<T> compile(const Inputs& inputs, const void* object = nullptr) const {
     return lending(inputs, [&](arguments<T> lent) {
       const auto* entry = dispatcher_->entry_for(lent, object);
-      return entry == nullptr ? dispatcher_->uncompiled(lent) : entry->current().code;
+      return entry == nullptr ? *dispatcher_->reference_for(lent) : entry->current().code;
     });
   }
 

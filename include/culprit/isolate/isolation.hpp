@@ -21,6 +21,7 @@ class worker_pool;
 CULPRIT_LINKAGE std::shared_ptr<worker_pool> make_pool(std::string program, std::string framework, isolation limits);
 CULPRIT_LINKAGE std::vector<packed> run_in_worker(worker_pool& pool, const worker_job& job,
                                                   const std::function<void(const std::filesystem::path&)>& save);
+CULPRIT_LINKAGE void end_idle_workers(worker_pool& pool);
 CULPRIT_LINKAGE std::vector<std::string> passes_in_worker(worker_pool& pool, const std::string& backend);
 
 /// A backend that runs in workers. Copies share them, and they end with the last copy.
@@ -62,10 +63,12 @@ worker_service service_for(const framework<G, T>& kit) {
     const auto inputs = std::make_shared<const std::vector<T>>(unpack_each<T>(job.inputs));
     return [part = load_region(kit, folder, inputs->size(), job.outputs), inputs,
             b = job.passes_off.empty() ? plain : plain.without(job.passes_off)] {
-      const auto results = std::make_shared<std::vector<T>>(b.run(part.body(), lend(*inputs)));
-      std::vector<packed> out = pack_each(*results);
-      for (packed& result : out)
-        result.owner = std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(results, result.owner);
+      std::vector<packed> out;
+      for (auto&& result : b.run(part.body(), lend(*inputs))) {
+        const auto held = std::make_shared<T>(std::move(result));
+        packed& sent = out.emplace_back(detail::pack(*held));
+        sent.owner = std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(held, sent.owner);
+      }
       return out;
     };
   };
@@ -84,7 +87,10 @@ class workers {
   /// The framework's backend of that name, in a process of its own. A signal, an exit or too much
   /// memory is a crash. It is safe to call from several threads, each of which gets a worker.
   [[nodiscard]] any_backend<G, T> backend(const std::string& name, const isolation& limits = {}) const {
-    return detail::isolated_backend<G, T>{kit_, detail::make_pool(program_, kit_->name, limits), {name}};
+    const auto pool = detail::make_pool(program_, kit_->name, limits);
+    detail::worker_tag tag{name};
+    if (limits.proves_afresh) tag.restart = [pool] { detail::end_idle_workers(*pool); };
+    return detail::isolated_backend<G, T>{kit_, pool, std::move(tag)};
   }
 
   [[nodiscard]] const culprit::framework<G, T>& framework() const { return *kit_; }

@@ -83,6 +83,10 @@ struct options {
   failure_filter same_failure{};   ///< blame only for these failures; by default for all, told apart by signature
   std::size_t jobs = 1;            ///< how many probes may run at once, each on a thread
   detail::extension<T> storage{};  ///< a `work_folder`, to bound memory and to resume
+
+  /// If not 0, a run that exposes inner values is cut into windows of about this many, and of 1 GiB at most.
+  std::size_t window = 0;
+  bool overlaps = false;  ///< the reference may run on one thread while the candidate runs on another
 };
 
 }  // namespace culprit

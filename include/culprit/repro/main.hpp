@@ -57,7 +57,7 @@ class reproducer_program {
   /// A bundle comes from someone else, and must not choose a program to run.
   static std::string chosen_backend(const std::optional<std::string>& given, const std::string& stored,
                                     const std::string& flag) {
-    if (given || !stored.starts_with("cmd:")) return given.value_or(stored);
+    if (given || !(stored.starts_with("cmd:") || stored.starts_with("serve:"))) return given.value_or(stored);
     throw bad_input("the bundle was made with the command " + quote(stored) + "; expected " + flag +
                     " to name it again");
   }

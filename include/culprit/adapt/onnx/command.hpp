@@ -1,8 +1,7 @@
 #pragma once
 
-#include <culprit/adapt/onnx/ort.hpp>
-#include <culprit/isolate/detail/run_program.hpp>
-#include <culprit/tensor/npy.hpp>
+#include <culprit/adapt/onnx/detail/exchange.hpp>
+#include <culprit/isolate/detail/serving_program.hpp>
 #include <string>
 #include <vector>
 
@@ -15,6 +14,9 @@ struct command {
   static constexpr bool preserves_inputs = true;
 
   std::vector<std::string> words;
+  /// A folder of the caller's, in which large cuts share one copy of the external weights. Without it, each has its
+  /// own.
+  std::filesystem::path weights_folder{};
 
   /// Splits at spaces. Quotes and backslashes keep a word together, and nothing is expanded.
   static command parse(std::string_view line) {
@@ -40,68 +42,34 @@ struct command {
   }
 
   std::vector<value> operator()(const region<model>& r, arguments<value> inputs) const {
-    cut_model piece = cut(r, inputs, input_shapes::actual);
-    if (piece.outputs.empty()) return {};
-    if (const auto like = detail::plain_results(piece, r.graph())) {
-      for (const value& result : *like) as_npy(result);
-      detail::declare_outputs(piece, *like);
-    }
-    const detail::temporary_folder folder;
-    const std::filesystem::path in = folder.path() / "inputs", out = folder.path() / "outputs";
-    detail::make_folder(in);
-    detail::make_folder(out);
-    for (std::size_t i = 0; i < piece.feeds.size(); ++i)
-      save_npy(in / (std::to_string(i) + ".npy"), as_npy(piece.feeds[i].second));
-    std::vector<std::string> listed;
-    for (const auto& output : piece.proto.graph().output()) listed.push_back(output.name());
-    save_model(std::move(piece.proto), r.graph().data_folder(), folder.path() / "model.onnx");
+    return detail::exchange(r, inputs, weights_folder).through([&](const std::vector<std::string>& paths) {
+      std::vector<std::string> line = words;
+      detail::append(line, paths);
+      return detail::run_program(line);
+    });
+  }
+};
 
-    std::vector<std::string> line = words;
-    line.insert(line.end(), {folder.path() / "model.onnx", in, out});
-    const std::string log = execute(line, folder.path());
-    std::vector<value> results;
-    for (const std::string& name : piece.outputs) {
-      const std::filesystem::path file =
-          out / (std::to_string(std::ranges::find(listed, name) - listed.begin()) + ".npy");
-      try {
-        if (!std::filesystem::exists(file)) throw bad_input("there is no such file");
-        results.emplace_back(parse_npy(detail::read_file(file)));
-      } catch (const bad_input& problem) {
-        refuse_if_disk_is_full(folder.path(), log);
-        throw backend_error(
-            "exited with status 0, but its " + file.filename().string() + " cannot be read: " + problem.what(), log);
-      }
-    }
-    return results;
+/// A command that stays up. It is started without the three paths, and reads them from each line of its standard
+/// input, with tabs between them. It answers with the line "culprit: STATUS", and is started again if it ends.
+class server {
+ public:
+  static constexpr bool preserves_inputs = true;
+
+  explicit server(command program)
+      : program_(std::make_shared<detail::serving_program>(program.words)),
+        weights_folder_(std::move(program.weights_folder)) {}
+
+  /// Not from two threads at once.
+  std::vector<value> operator()(const region<model>& r, arguments<value> inputs) {
+    return detail::exchange(r, inputs, weights_folder_).through([&](const auto& paths) {
+      return program_->ask(paths);
+    });
   }
 
  private:
-  static const buffer& as_npy(const value& held) {
-    const auto* dense = std::get_if<buffer>(&held);
-    if (dense == nullptr || !detail::npy_code(dense->type()))
-      throw unsupported("a .npy file cannot hold one of the region's values");
-    return *dense;
-  }
-
-  /// Gives the end of its stderr.
-  static std::string execute(const std::vector<std::string>& line, const std::filesystem::path& folder) {
-    constexpr int not_supported = 77;
-    const detail::program_result done = detail::run_program(line);
-    if (done.exit_status == 0) return done.log;
-    if (done.exit_status == not_supported) throw unsupported(done.ending);
-    refuse_if_disk_is_full(folder, done.log + done.ending);
-    if (done.exit_status) throw backend_error(done.ending, done.log);
-    throw backend_crash(done.ending, done.log);
-  }
-
-  /// A node must not be blamed for it.
-  static void refuse_if_disk_is_full(const std::filesystem::path& folder, const std::string& log) {
-    const auto says = [&](const char* text) { return detail::says(log, text); };
-    std::error_code unknown;
-    if (says("No space left on device") || says("Disk quota exceeded") || says("File too large") || says("SIGXFSZ") ||
-        std::filesystem::space(folder, unknown).available < 65536)
-      throw harness_error("the command ran out of disk space in " + detail::quote(folder.parent_path().string()));
-  }
+  std::shared_ptr<detail::serving_program> program_;
+  std::filesystem::path weights_folder_;
 };
 
 }  // namespace culprit::onnx

@@ -152,9 +152,10 @@ inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const on
 /// ONNX's checker and some runtimes refuse an output without a type and a shape. `like` has a value for
 /// each of the region's outputs.
 inline void declare_outputs(onnx::cut_model& piece, const std::vector<onnx::value>& like) {
+  std::unordered_map<std::string_view, const onnx::value*> by_name;
+  for (std::size_t i = 0; i < like.size(); ++i) by_name.emplace(piece.outputs[i], &like[i]);
   for (auto& output : *piece.proto.mutable_graph()->mutable_output()) {
-    const onnx::value& known =
-        like[static_cast<std::size_t>(std::ranges::find(piece.outputs, output.name()) - piece.outputs.begin())];
+    const onnx::value& known = *by_name.at(output.name());
     if (output.type().tensor_type().has_shape() || (output.has_type() && !output.type().has_tensor_type())) continue;
     output =
         describe(output.name(), std::holds_alternative<std::monostate>(known) ? buffer(dtype::float32, {}) : known);

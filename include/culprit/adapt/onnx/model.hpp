@@ -41,6 +41,10 @@ inline void add_captures(const ::onnx::NodeProto& node, std::vector<std::string>
   }
 }
 
+inline bool is_whole_model(const ::onnx::ModelProto& proto) {
+  return proto.has_graph() && proto.has_ir_version() && (!proto.opset_import().empty() || proto.ir_version() < 3);
+}
+
 /// The doc string of an input of a saved region, if a runtime could have folded it in the whole model.
 inline constexpr std::string_view foldable_mark = "culprit.foldable";
 
@@ -75,22 +79,26 @@ class model {
     if (std::filesystem::is_directory(file)) throw refuse("it is a folder; expected an ONNX model");
     ::onnx::ModelProto proto;
     const bool parsed = proto.ParseFromIstream(&stream);
-    if (!parsed || !proto.has_graph() || (proto.opset_import().empty() && proto.ir_version() >= 3) ||
-        !proto.has_ir_version()) {
+    if (!parsed || !detail::is_whole_model(proto)) {
       std::string start(24, '\0');
       std::ifstream(file, std::ios::binary).read(start.data(), static_cast<std::streamsize>(start.size()));
       throw refuse(start.starts_with("version https://git-lfs")
                        ? "it is a Git LFS pointer; expected the ONNX model that it stands for"
                        : "it is truncated, or not ONNX; expected a whole ONNX model");
     }
-    std::filesystem::path folder = detail::resolve_external(proto, file);
-    model out(std::move(proto), std::move(folder));
-    out.parts_->file = std::filesystem::absolute(file);
-    return out;
+    const std::filesystem::path folder =
+        detail::check_external(proto, file)
+            .value_or(std::filesystem::canonical(std::filesystem::absolute(file).parent_path()));
+    detail::check_internal(proto);
+    return {std::move(proto), folder, file};
   }
 
   /// Throws bad_input for a cycle or a dangling input.
   explicit model(::onnx::ModelProto proto, std::filesystem::path data_folder = {});
+  model(::onnx::ModelProto proto, std::filesystem::path data_folder, const std::filesystem::path& file)
+      : model(std::move(proto), std::move(data_folder)) {
+    parts_->file = std::filesystem::absolute(file);
+  }
 
   [[nodiscard]] const ::onnx::ModelProto& proto() const { return parts_->proto; }
   /// The model without its graph: versions, producer, metadata and local functions.

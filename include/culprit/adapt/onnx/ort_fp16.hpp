@@ -25,9 +25,10 @@ class ort_fp16 {
     cut_model piece = cut(r, inputs);
     if (piece.outputs.empty()) return piece;
     learn_types(r, piece);
+    const std::unordered_set<std::string> tables = only_looked_up(piece.proto.graph());
     const auto is_wide = [&](const std::string& name) {
       const auto type = detail::type_of(types_, name);
-      return type == dtype::float32 || type == dtype::float64;
+      return (type == dtype::float32 || type == dtype::float64) && !tables.contains(name);
     };
     detail::intercept(piece, is_wide,
                       [&](::onnx::GraphProto& graph, const std::string& source, const std::string& name) {
@@ -39,6 +40,20 @@ class ort_fp16 {
   }
 
  private:
+  /// To round the rows that are taken from a table gives the same as to round all of it.
+  static std::unordered_set<std::string> only_looked_up(const ::onnx::GraphProto& graph) {
+    std::unordered_set<std::string> tables;
+    for (const auto& t : graph.initializer()) tables.insert(t.name());
+    std::vector<std::string> read;
+    for (const auto& node : graph.node()) {
+      if (node.op_type() != "Gather" || !detail::is_standard(node)) detail::append(read, node.input());
+      detail::add_captures(node, read);
+    }
+    for (const auto& output : graph.output()) read.push_back(output.name());
+    for (const std::string& name : read) tables.erase(name);
+    return tables;
+  }
+
   /// Inference loads the model, so its answers are kept for as long as the model is the same.
   void learn_types(const region<model>& r, const cut_model& piece) {
     if (!known_ || &known_->proto() != &r.graph().proto()) types_.clear();

@@ -62,7 +62,9 @@ inline std::string bug_report(const bundle_label& label, const std::string& list
       out += key == "cpu features" ? "" : printable(key) + ": " + printable(value) + '\n';
     return out;
   };
-  const bool is_command = label.candidate.starts_with("cmd:");
+  const char* arguments = label.candidate.starts_with("cmd:")     ? " PROGRAM ARG..."
+                          : label.candidate.starts_with("serve:") ? " --serve PROGRAM ARG..."
+                                                                  : "";
   std::string out = std::string("## ") +
                     (label.failure == status::mismatch  ? "Wrong result"
                      : label.failure == status::timeout ? "Hang"
@@ -81,7 +83,7 @@ inline std::string bug_report(const bundle_label& label, const std::string& list
   if (label.reproduces == false)
     out += "**It failed in the search, but passed when these files were run in a fresh process.**\n\n";
   out += "### To reproduce\n\nThe inputs and the reference's outputs are in `test_data_set_0/`.\n\n";
-  out += code_block(is_command ? "python repro.py PROGRAM ARG..." : "python repro.py");
+  out += code_block(std::string("python repro.py") + arguments);
   return out + "### Environment\n\n" +
          code_block(lines(label.versions) + lines(label.machine) + lines(label.environment));
 }

@@ -4,18 +4,27 @@
 #include <culprit/isolate/framework.hpp>
 #include <filesystem>
 
+namespace culprit::detail {
+
+/// A model whose inputs and outputs are the region's. Its external tensors stay where they are.
+inline ::onnx::ModelProto region_as_model(const region<onnx::model>& r, arguments<const onnx::value> inputs) {
+  onnx::cut_model piece = cut_onnx(r, inputs, onnx::input_shapes::declared, false);
+  // A model may return one value twice.
+  auto& outputs = *piece.proto.mutable_graph()->mutable_output();
+  std::unordered_map<std::string, ::onnx::ValueInfoProto> once_each;
+  for (const auto& output : outputs) once_each.emplace(output.name(), output);
+  outputs.Clear();
+  for (const std::string& name : piece.outputs) *outputs.Add() = once_each.at(name);
+  return std::move(piece.proto);
+}
+
+}  // namespace culprit::detail
+
 namespace culprit::onnx {
 
 /// A framework's `save`, for workers, bundles and the guard.
 inline void save_region(const region<model>& r, arguments<const value> inputs, const std::filesystem::path& folder) {
-  cut_model piece = detail::cut_onnx(r, inputs, input_shapes::declared, false);
-  // A model may return one value twice.
-  auto& outputs = *piece.proto.mutable_graph()->mutable_output();
-  const auto once_each = outputs;
-  outputs.Clear();
-  for (const std::string& name : piece.outputs)
-    *outputs.Add() = *std::ranges::find(once_each, name, &::onnx::ValueInfoProto::name);
-  save_model(std::move(piece.proto), r.graph().data_folder(), folder / "model.onnx");
+  save_model(detail::region_as_model(r, inputs), r.graph().data_folder(), folder / "model.onnx");
 }
 
 /// Its `load`.

@@ -5,7 +5,10 @@
 #include <culprit/guard/compiler.hpp>
 #include <culprit/guard/detail/input_key.hpp>
 #include <deque>
+#include <memory>
+#include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <vector>
 
@@ -87,6 +90,32 @@ class guarded_cache {
  private:
   std::deque<cache_entry<T>> entries_;
   std::atomic<cache_entry<T>*> first_ = nullptr;
+};
+
+/// The latest few compiles of the reference. Calls past a limit may come in any number of shapes.
+template <class T>
+class recent_compiles {
+ public:
+  [[nodiscard]] std::shared_ptr<const compiled<T>> find(const input_key& key, arguments<const T> inputs) const {
+    const std::shared_lock lock(mutex_);
+    for (const auto& entry : entries_) {
+      if (entry->holds(key, inputs)) return {entry, &entry->current().code};
+    }
+    return nullptr;
+  }
+
+  std::shared_ptr<const compiled<T>> add(const input_key& key, compile_context<T> context, compiled<T> code) {
+    constexpr std::size_t most = 64;
+    const auto entry = std::make_shared<const cache_entry<T>>(key, nullptr, std::move(context), std::move(code), true);
+    const std::lock_guard lock(mutex_);
+    entries_.push_front(entry);
+    if (entries_.size() > most) entries_.pop_back();
+    return {entry, &entry->current().code};
+  }
+
+ private:
+  mutable std::shared_mutex mutex_;
+  std::deque<std::shared_ptr<const cache_entry<T>>> entries_;
 };
 
 }  // namespace culprit::detail

@@ -36,9 +36,20 @@ class dispatcher {
     return guard_->compilers->compile(side::reference, whole_, inputs);
   }
 
+  /// For a call that is left to the reference. That is compiled once for each form of the inputs.
+  std::shared_ptr<const compiled<T>> reference_for(arguments<const T> inputs) {
+    const input_key key(inputs, true);
+    if (auto known = references_.find(key, inputs)) return known;
+    const std::lock_guard lock(guard_->mutex);
+    if (auto known = references_.find(key, inputs)) return known;
+    compile_context<T> context;
+    compiled<T> code = guard_->compilers->compile(side::reference, whole_, inputs, context);
+    return references_.add(key, std::move(context), std::move(code));
+  }
+
   std::vector<T> call(arguments<T> inputs, const void* object) {
     cache_entry<T>* entry = entry_for(inputs, object);
-    if (entry == nullptr) return uncompiled(inputs).run(inputs);
+    if (entry == nullptr) return reference_for(inputs)->run(inputs);
     const auto& version = entry->current();
     if (version.is_reference) return version.code.run(inputs);
     if (!needs_copies_) return run(*entry, version.code, inputs, inputs);
@@ -155,16 +166,18 @@ class dispatcher {
     }
   }
 
-  /// A caller that tries again and again must not fill the disk. `m.bundle` may be one that was saved in advance.
+  /// A caller that tries again and again must not fill the disk. `m.bundle` may be one that was saved in advance, which
+  /// stays until its successor is whole.
   void save_once(const failure_recorder<G, T>& known, const guard_failure& failure, compile_metrics& m,
                  const bundle_outputs<T>& outputs = {}) {
     if (options_.level == repro_level::off) return;
     std::string what = failure.kind == "accuracy" ? "" : failure.result.message;
     for (const auto& names : known.found ? known.found->names() : std::vector<std::vector<std::string>>())
       what += '\n' + names.front();
-    if (!m.bundle.empty()) remove_folder(m.bundle);
     std::filesystem::path& folder = saved_[what];
     if (std::error_code unknown; !std::filesystem::exists(folder, unknown)) folder = known.save(failure, outputs);
+    if (folder.empty()) return;
+    if (!m.bundle.empty() && m.bundle != folder) remove_folder(m.bundle);
     m.bundle = folder;
   }
 
@@ -288,6 +301,7 @@ class dispatcher {
   const graph_index& index_;
   bool is_skipped_, needs_copies_;
   guarded_cache<T> cache_;
+  recent_compiles<T> references_;
   std::size_t number_ = 0, records_ = 0;
   bool has_hit_limit_ = false;
   std::map<std::string, std::filesystem::path> saved_;

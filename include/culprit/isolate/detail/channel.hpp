@@ -5,6 +5,7 @@
 
 #include <culprit/store/detail/manifest.hpp>
 #include <functional>
+#include <map>
 
 namespace culprit::detail {
 
@@ -23,13 +24,29 @@ class channel {
   channel(int socket, std::function<void(short)> wait) : socket_(socket), wait_(std::move(wait)) {}
 
   void send(document header, std::span<const packed> values = {}) const {
-    manifest_writer laid_out(values);
-    header["manifest"] = std::move(laid_out.manifest);
-    const std::string text = header.dump();
-    const std::uint64_t length = text.size();
-    write(std::as_bytes(
-        std::span<const char>(std::string(reinterpret_cast<const char*>(&length), sizeof length) + text)));
-    for (const auto& storage : laid_out.storages) write(storage);
+    for (const auto& storage : announce(std::move(header), values)) write(storage);
+  }
+
+  /// Frees each value once it is sent, so that the two sides together hold it about once.
+  void hand_over(document header, std::vector<packed> values) const {
+    const storage_list storages = announce(std::move(header), values);
+    std::map<const std::byte*, std::size_t> numbers;
+    for (const auto& storage : storages) numbers.emplace(storage.data(), numbers.size());
+    std::vector<std::vector<packed*>> done_after(storages.size() + 1);
+    for (packed& value : values) {
+      storage_list own;
+      list_storages({&value, 1}, own);
+      std::size_t last = 0;
+      for (const auto& bytes : own) {
+        const auto after = numbers.upper_bound(bytes.data());
+        if (after != numbers.begin()) last = std::max(last, std::prev(after)->second);
+      }
+      done_after[last].push_back(&value);
+    }
+    for (std::size_t i = 0; i < storages.size(); ++i) {
+      write(storages[i]);
+      for (packed* value : done_after[i]) *value = {};
+    }
   }
 
   [[nodiscard]] message receive() const {
@@ -53,6 +70,16 @@ class channel {
   }
 
  private:
+  storage_list announce(document header, std::span<const packed> values) const {
+    manifest_writer laid_out(values);
+    header["manifest"] = std::move(laid_out.manifest);
+    const std::string text = header.dump();
+    const std::uint64_t length = text.size();
+    write(std::as_bytes(
+        std::span<const char>(std::string(reinterpret_cast<const char*>(&length), sizeof length) + text)));
+    return std::move(laid_out.storages);
+  }
+
   std::size_t moved(ssize_t count, short events) const {
     if (count > 0) return static_cast<std::size_t>(count);
     if (count == 0 || (errno != EAGAIN && errno != EINTR)) throw channel_broken{};

@@ -149,6 +149,11 @@ class worker_pool {
     return std::move(reply.values);
   }
 
+  void end_idle() {
+    const std::lock_guard lock(mutex_);
+    idle_.clear();
+  }
+
  private:
   std::unique_ptr<worker> start() { return std::make_unique<worker>(program_, framework_, limits_); }
 

@@ -29,6 +29,8 @@ std::vector<packed> run_in_worker(worker_pool& pool, const worker_job& job,
   return pool.ask(header, job.inputs, save);
 }
 
+void end_idle_workers(worker_pool& pool) { pool.end_idle(); }
+
 std::vector<std::string> passes_in_worker(worker_pool& pool, const std::string& backend) {
   return unpack_each<std::string>(pool.ask({{"backend", escaped(backend)}}));
 }

@@ -16,6 +16,7 @@ struct isolation {
   std::size_t memory_cap = 0;                              ///< resident bytes, with those of its children; 0 for no cap
   std::filesystem::path scratch{};    ///< where its files go, and its TMPDIR; by default the system's
   std::function<bool()> cancelled{};  ///< asked while it runs; ends the search as a budget does
+  bool proves_afresh = false;         ///< a culprit must also fail in a worker that has run nothing else
 };
 
 namespace detail {

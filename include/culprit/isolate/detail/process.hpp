@@ -48,11 +48,12 @@ inline std::string killed_by(int signal, std::string_view log) {
   return with_last_words("killed by " + signal_name(signal), signal == SIGABRT ? log : "");
 }
 
-/// A program that runs without a shell, reads nothing, and has the end of its stderr kept.
+/// A program that runs without a shell, and has the end of its stderr kept.
 class child_process {
  public:
   /// With a `socket` it is a worker, and gets a session of its own so that Ctrl-C does not pass for a crash.
-  child_process(const std::string& program, std::vector<std::string> words, int socket = -1) {
+  /// A `terminal` becomes its standard input and output.
+  child_process(const std::string& program, std::vector<std::string> words, int socket = -1, int terminal = -1) {
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw harness_error("cannot make a pipe: " + last_system_error());
     stderr_ = descriptor(ends[0]);
@@ -63,8 +64,10 @@ class child_process {
     ::posix_spawn_file_actions_init(&files);
     ::posix_spawn_file_actions_adddup2(&files, their_end.get(), STDERR_FILENO);
     if (socket >= 0) ::posix_spawn_file_actions_adddup2(&files, socket, worker_socket);
-    ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    ::posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO}) {
+      terminal >= 0 ? ::posix_spawn_file_actions_adddup2(&files, terminal, stream)
+                    : ::posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
+    }
     posix_spawnattr_t attributes;
     ::posix_spawnattr_init(&attributes);
     sigset_t none, all;

@@ -62,8 +62,8 @@ inline void serve_request(const channel& parent, message request, const worker_s
     const auto run = service.prepare(std::move(job), scratch / "region");
     parent.send({{"started", true}, {"peak", peak_resident_bytes()}});
     is_on_trial = true;
-    const std::vector<packed> results = run();
-    parent.send({{"peak", peak_resident_bytes()}}, results);
+    std::vector<packed> results = run();
+    parent.hand_over({{"peak", peak_resident_bytes()}}, std::move(results));
   } catch (const channel_broken&) {
     throw;
   } catch (...) {

@@ -42,6 +42,9 @@ struct binding {
   search_settings settings;
   budget limits;
   stock_rule rule;
+  std::function<void()> restart;  // after it, the candidate runs in a fresh process
+  bool overlaps = false;
+  std::size_t window_values = 0;
   // With bounded memory: the size of a value, and the most that one run may expose.
   std::function<std::size_t(const any_value&)> bytes_of;
   std::size_t window_bytes = 0;
@@ -127,6 +130,9 @@ binding bind_types(const indexed_graph<G>& whole, const std::vector<const T*>& i
   out.settings = {chosen.find_all, chosen.accumulate_error, chosen.all_outputs, chosen.return_intermediate,
                   chosen.jobs};
   out.limits = chosen.limits;
+  out.restart = candidate.worker.restart;
+  out.overlaps = chosen.overlaps;
+  out.window_values = chosen.window;
   out.rule = chosen.compare.stock();
   if (chosen.storage.attach) chosen.storage.attach(out);
   return out;

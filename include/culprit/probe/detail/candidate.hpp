@@ -43,7 +43,14 @@ class candidate_runs {
       return interpret(region, std::move(ready_.extract(ready).mapped()));
     }
     if (is_supported(region->ops)) count(*region);
-    return interpret(region, try_to_run(bound_.candidate, *region, inputs));
+    if (!bound_.overlaps || !reference_.must_run_for(*region))
+      return interpret(region, try_to_run(bound_.candidate, *region, inputs));
+    attempt tried;
+    {
+      const std::jthread beside([&] { tried = try_to_run(bound_.candidate, *region, inputs); });
+      static_cast<void>(reference_.expected_of(*region));
+    }
+    return interpret(region, std::move(tried));
   }
 
   /// Another form of the candidate, whose runs are no probes.

@@ -39,7 +39,14 @@ class reference_run {
     for (std::size_t i = 0; i < bound.inputs.size(); ++i) values_[to_index(graph.inputs()[i])] = bound.inputs[i];
     if (graph.ops().empty()) return;
     try {
-      bound.window_bytes == 0 ? record(graph.ops(), graph.ops()) : record_unit_by_unit();
+      if (bound.window_bytes != 0) {
+        // Nothing tells the size of a value before it is computed, so no wider window is safe.
+        record_in_windows(1);
+      } else if (bound.window_values != 0 && graph.ops().size() > bound.window_values) {
+        record_in_windows(bound.window_values);
+      } else {
+        record(graph.ops(), graph.ops());
+      }
     } catch (...) {
       throw reference_error(failure_of_whole + printable(current_failure().message));
     }
@@ -78,6 +85,11 @@ class reference_run {
     return again ? *again : gather(region.outputs);
   }
 
+  /// Whether `expected_of` has yet to run the whole graph for this region.
+  [[nodiscard]] bool must_run_for(const region_ids& region) const {
+    return !plain_ && region.ops.size() == bound_.graph->ops().size() && region.outputs == whole().second;
+  }
+
   /// Whether its outputs for the whole graph differ from those that it gave with every value exposed.
   [[nodiscard]] bool depends_on_exposure() const { return depends_on_exposure_; }
 
@@ -114,17 +126,19 @@ class reference_run {
     for (std::size_t i = 0; i < results.size(); ++i) values_[to_index(region.outputs[i])] = std::move(results[i]);
   }
 
-  /// Nothing tells the size of a value before it is computed, so no wider window is safe.
-  void record_unit_by_unit() {
+  void record_in_windows(std::size_t width) {
     const unit_graph units(*bound_.graph);
-    for (unit u = 0; u < units.size(); ++u) {
+    for (unit first = 0; first < units.size();) {
+      unit_list window;
+      while (first < units.size() && window.size() < width) window.push_back(first++);
+      const std::vector<node_id> ops = units.ops(window);
       try {
-        record(units.members(u), units.members(u));
+        record(ops, ops);
       } catch (const harness_error&) {
         throw;
       } catch (...) {
         // It may only be the cut that the reference cannot run.
-        record(units.ops(flagged(units.upstream({&u, 1}))), units.members(u));
+        record(units.ops(flagged(units.upstream(window))), ops);
       }
     }
   }

@@ -66,26 +66,40 @@ class region_runner {
 
  protected:
   observation run_and_judge(const std::shared_ptr<const region_ids>& region, const value_map& instead, bool is_trace) {
-    observation seen = run_within_memory(region, reference_.gather(region->inputs, instead));
+    observation seen = run_in_windows(region, reference_.gather(region->inputs, instead), is_trace);
     if (seen.ran()) assess(seen, is_trace);
     return seen;
   }
 
  private:
-  /// Cuts a probe that exposes more inner values than fit in memory after each window's worth.
-  std::vector<std::vector<node_id>> windows(const region_ids& region) {
-    if (bound_.window_bytes == 0) return {};
+  /// The part of one window that a value fills.
+  [[nodiscard]] double load_of(value_id v) const {
+    double load = bound_.window_values == 0 ? 0 : 1 / static_cast<double>(bound_.window_values);
+    if (bound_.window_bytes != 0)
+      return std::max(load,
+                      static_cast<double>(bound_.bytes_of(reference_[v])) / static_cast<double>(bound_.window_bytes));
+    double bytes = 0;
+    bound_.for_each_view(bound_.open(reference_[v]), [&](const tensor_view& view) {
+      bytes += static_cast<double>(element_count(view.shape)) * static_cast<double>(size_of(view.type));
+    });
+    return std::max(load, bytes / 0x1p30);
+  }
+
+  /// Cuts a probe that exposes many inner values after each window's worth.
+  std::vector<std::vector<node_id>> windows(const region_ids& region, bool is_trace) {
+    if (bound_.window_bytes == 0 && (bound_.window_values == 0 || !is_trace)) return {};
     std::vector<value_id> edge = region_outputs(graph(), region.ops);
     append(edge, sinks(graph(), region.ops));
     sort_unique(edge);
     if (ranges::all_of(region.outputs, [&](value_id v) { return ranges::binary_search(edge, v); })) return {};
-    std::unordered_map<unit, std::size_t> bytes;
-    for (const value_id v : region.outputs) bytes[units().of(graph().producer(v))] += bound_.bytes_of(reference_[v]);
+    std::unordered_map<unit, double> load;
+    for (const value_id v : region.outputs) load[units().of(graph().producer(v))] += load_of(v);
     const node_set members(region.ops);
     std::vector<std::vector<node_id>> out(1);
-    std::size_t filled = 0, settled = 0;  // the bytes of the last window, and its ops up to its last exposed one
+    double filled = 0;
+    std::size_t settled = 0;  // the ops of the last window, up to its last exposed one
     for (const unit u : units().touched_by(region.ops)) {
-      if (filled > 0 && filled + bytes[u] > bound_.window_bytes && bytes[u] > 0) {
+      if (filled > 0 && filled + load[u] > 1 && load[u] > 0) {
         std::vector<node_id> rest(out.back().begin() + static_cast<std::ptrdiff_t>(settled), out.back().end());
         out.back().resize(settled);
         out.push_back(std::move(rest));
@@ -93,20 +107,30 @@ class region_runner {
       }
       std::ranges::copy_if(units().members(u), std::back_inserter(out.back()),
                            [&](node_id n) { return members.contains(n); });
-      filled += bytes[u];
-      if (bytes[u] > 0) settled = out.back().size();
+      filled += load[u];
+      if (load[u] > 0) settled = out.back().size();
     }
     for (auto& ops : out) sort_unique(ops);
     return out;
   }
 
-  observation run_within_memory(const std::shared_ptr<const region_ids>& region, std::span<const any_value> inputs) {
-    const auto pieces = windows(*region);
+  /// Frees the results that the reference holds already.
+  void drop_identical(observation& seen) const {
+    for (std::size_t i = 0; i < seen.values.size(); ++i) {
+      const value_id v = seen.result.region->outputs[i];
+      if (reference_[v] && judge(v, reference_[v], seen.values[i]).identical) seen.values[i] = reference_[v];
+    }
+  }
+
+  observation run_in_windows(const std::shared_ptr<const region_ids>& region, std::span<const any_value> inputs,
+                             bool is_trace) {
+    const auto pieces = windows(*region, is_trace);
     if (pieces.size() < 2) return candidate_.run(region, inputs);
     observation seen;
     auto values =
         run_in_pieces(graph(), *region, inputs, pieces, [&](const region_ids& piece, std::span<const any_value> fed) {
           seen = candidate_.run(std::make_shared<const region_ids>(piece), fed);
+          if (is_trace && bound_.window_bytes == 0) drop_identical(seen);
           return seen.ran() ? std::optional(std::move(seen.values)) : std::nullopt;
         });
     if (values) seen.values = std::move(*values);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/search/detail/drift.hpp>
+#include <culprit/search/detail/drift_plan.hpp>
 #include <culprit/search/detail/locate_error.hpp>
 #include <culprit/search/detail/mismatch_search.hpp>
 #include <culprit/search/detail/unsupported.hpp>
@@ -179,7 +179,7 @@ class adaptive_driver {
     if (!mismatches_.drifts && !is_slight && !adds_rounding) return;
     const drift_analysis analysis(oracle_, context_.replay, *latest);
     out_.drift = analysis.ranking();
-    const auto cure = analysis.find_cure(healer_, standings_.healed(), out_.passes_needed);
+    const auto cure = drift_planner(oracle_, healer_, analysis, standings_.healed(), out_.passes_needed).find();
     if (!cure) return;
     standings_.heal_without_blame(*cure);
     // Fusion alone changed the rounding, so no node stands out.

@@ -3,12 +3,14 @@
 #include <culprit/probe/detail/healing.hpp>
 #include <culprit/search/detail/symptom.hpp>
 #include <culprit/search/detail/trace.hpp>
+#include <map>
 #include <ranges>
+#include <unordered_set>
 #include <vector>
 
 namespace culprit::detail {
 
-/// Where the outputs' error comes from, and which units to keep on the reference because of it.
+/// Where the outputs' error comes from.
 class drift_analysis {
  public:
   drift_analysis(oracle& o, const replayer& replay, const trace& t)
@@ -25,91 +27,8 @@ class drift_analysis {
     return out;
   }
 
-  /// A small set whose healing, with `healed`, makes the graph pass.
-  std::optional<unit_list> find_cure(healer& healing, const unit_list& healed, std::size_t passes) const {
-    const auto cures = [&](std::span<const unit> units) {
-      return healing.heal(joined(healed, units), passes).result.passed();
-    };
-    unit_list order = healing_order();
-    const auto prefix_cures = [&](std::size_t length) { return cures(std::span(order).first(length)); };
-    std::size_t low = 0;
-    std::size_t high = std::min<std::size_t>(4, order.size());
-    while (!prefix_cures(high)) {
-      if (high == order.size()) return std::nullopt;
-      low = std::exchange(high, std::min(4 * high, order.size()));
-    }
-    // Each try runs the whole graph, so this stops near the shortest prefix and not at it.
-    while (high - low > 1 + high / 16) {
-      const std::size_t middle = low + (high - low) / 2;
-      (prefix_cures(middle) ? high : low) = middle;
-    }
-    order.resize(high);
-
-    constexpr std::size_t tries = 8;
-    const std::size_t chunk = (order.size() + tries - 1) / tries;
-    for (std::size_t end = order.size(); end > 0 && order.size() > 1;) {
-      const std::size_t begin = end - std::min(end, chunk);
-      unit_list rest = order;
-      rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(begin), rest.begin() + static_cast<std::ptrdiff_t>(end));
-      if (!rest.empty() && cures(rest)) order = std::move(rest);
-      end = begin;
-    }
-    return order;
-  }
-
- private:
-  static double energy(double error) { return std::min(error * error, 1e6); }
-
-  /// Hands the outputs' error back through the graph. A unit keeps the part that it added, and
-  /// passes the rest to its sources by how much each alone moves its result. So a small rounding
-  /// that a later subtraction lays bare ranks first, which its own size would never show.
-  void attribute() {
-    std::vector<double> owed(units_.size());
-    const std::vector<value_id>& exposed = trace_.seen.result.region->outputs;
-    const std::vector<value_id> ends = sinks(oracle_.graph(), trace_.seen.result.region->ops);
-    double total = 0;
-    value_map is_end;
-    for (const value_id v : ends) is_end[v];
-    for (std::size_t i = 0; i < trace_.seen.judgements.size(); ++i) {
-      if (!is_end.contains(exposed[i])) continue;
-      const judgement& j = trace_.seen.judgements[i];
-      const double weight = energy(j.error) * (j.passed ? 0.01 : 1);
-      owed[unit_of(exposed[i])] += weight;
-      total += weight;
-    }
-    for (const unit u : trace_.scope | std::views::reverse) {
-      if (owed[u] == 0) continue;
-      const auto causes = inherited(u);
-      double sum = energy(added_[u]);
-      for (const auto& cause : causes) sum += cause.second;
-      if (sum == 0) continue;
-      share_[u] = owed[u] / total * energy(added_[u]) / sum;
-      for (const auto& [source, part] : causes) owed[source] += owed[u] * part / sum;
-    }
-  }
-
-  [[nodiscard]] std::vector<std::pair<unit, double>> inherited(unit u) const {
-    const region_ids region = replay_.alone(u);
-    std::vector<std::pair<unit, double>> out;
-    for (const value_id v : region.inputs) {
-      const auto held = trace_.differing.find(v);
-      if (held == trace_.differing.end()) continue;
-      const auto moved = replay_.recompute(region, {*held});
-      const double error =
-          moved ? replay_.judge(region.outputs, oracle_.reference().gather(region.outputs), *moved).error : infinity;
-      out.emplace_back(unit_of(v), energy(error));
-    }
-    return out;
-  }
-
-  [[nodiscard]] unit unit_of(value_id v) const { return units_.of(oracle_.graph().producer(v)); }
-
-  [[nodiscard]] unit_list ranked() const {
-    unit_list out(trace_.scope.rbegin(), trace_.scope.rend());
-    sort_by(out, [&](unit u) { return -added_[u]; });
-    sort_by(out, [&](unit u) { return -share_[u]; });
-    return out;
-  }
+  [[nodiscard]] const unit_list& scope() const { return trace_.scope; }
+  [[nodiscard]] double share_of(unit u) const { return share_[u]; }
 
   /// A narrow backend rounds what enters it, so a healed unit helps only with its readers, and
   /// with theirs if they merely move data.
@@ -136,6 +55,88 @@ class drift_analysis {
       }
     }
     return order;
+  }
+
+ private:
+  static double energy(double error) { return std::min(error * error, 1e6); }
+
+  /// Hands the outputs' error back through the graph. A unit keeps the part that it added, and
+  /// passes the rest to its sources by how much each alone moves its result. So a small rounding
+  /// that a later subtraction lays bare ranks first, which its own size would never show.
+  void attribute() {
+    std::vector<double> owed(units_.size());
+    const std::vector<value_id>& exposed = trace_.seen.result.region->outputs;
+    const std::vector<value_id> ends = sinks(oracle_.graph(), trace_.seen.result.region->ops);
+    double total = 0;
+    value_map is_end;
+    for (const value_id v : ends) is_end[v];
+    for (std::size_t i = 0; i < trace_.seen.judgements.size(); ++i) {
+      if (!is_end.contains(exposed[i])) continue;
+      const judgement& j = trace_.seen.judgements[i];
+      const double weight = energy(j.error) * (j.passed ? 0.01 : 1);
+      owed[unit_of(exposed[i])] += weight;
+      total += weight;
+    }
+    const auto inherited = inherited_by_unit();
+    for (const unit u : trace_.scope | std::views::reverse) {
+      if (owed[u] == 0) continue;
+      const auto& causes = inherited[u];
+      double sum = energy(added_[u]);
+      for (const auto& cause : causes) sum += cause.second;
+      if (sum == 0) continue;
+      share_[u] = owed[u] / total * energy(added_[u]) / sum;
+      for (const auto& [source, part] : causes) owed[source] += owed[u] * part / sum;
+    }
+  }
+
+  /// For each unit, how far each source alone moves its result. The trace has that for a unit with one differing
+  /// input. The others' inputs are coloured so that no unit reads two of one colour, and a few runs serve each colour.
+  [[nodiscard]] std::vector<std::vector<std::pair<unit, double>>> inherited_by_unit() const {
+    std::vector<std::vector<std::pair<unit, double>>> out(units_.size());
+    std::unordered_map<unit, double> traced;
+    for (const traced_error& point : trace_.path) traced[units_.of(point.node)] = point.inherited;
+    struct colour {
+      value_map held;
+      std::map<unit, value_id> reads;
+      std::unordered_set<value_id> barred;
+    };
+    std::vector<colour> colours;
+    for (const unit u : trace_.scope) {
+      std::vector<value_id> differing = traced.contains(u) ? replay_.alone(u).inputs : std::vector<value_id>();
+      std::erase_if(differing, [&](value_id v) { return !trace_.differing.contains(v); });
+      if (differing.size() == 1) out[u].emplace_back(unit_of(differing.front()), energy(traced[u]));
+      for (const value_id v : differing.size() > 1 ? differing : std::vector<value_id>()) {
+        auto free = std::ranges::find_if(colours, [&](const colour& c) {
+          return !c.barred.contains(v) &&
+                 !ranges::any_of(differing, [&](value_id other) { return other != v && c.held.contains(other); });
+        });
+        if (free == colours.end()) free = colours.emplace(free);
+        free->held[v] = trace_.differing.at(v);
+        free->reads[u] = v;
+        std::ranges::copy_if(differing, std::inserter(free->barred, free->barred.end()),
+                             [&](value_id other) { return other != v; });
+      }
+    }
+    for (const colour& c : colours) {
+      unit_list readers;
+      for (const auto& read : c.reads) readers.push_back(read.first);
+      replay_.recompute_each(readers, c.held, [&](unit u, std::span<const value_id> ids, const any_value* moved) {
+        const double error = moved == nullptr
+                                 ? infinity
+                                 : replay_.judge(ids, oracle_.reference().gather(ids), {moved, ids.size()}).error;
+        out[u].emplace_back(unit_of(c.reads.at(u)), energy(error));
+      });
+    }
+    return out;
+  }
+
+  [[nodiscard]] unit unit_of(value_id v) const { return units_.of(oracle_.graph().producer(v)); }
+
+  [[nodiscard]] unit_list ranked() const {
+    unit_list out(trace_.scope.rbegin(), trace_.scope.rend());
+    sort_by(out, [&](unit u) { return -added_[u]; });
+    sort_by(out, [&](unit u) { return -share_[u]; });
+    return out;
   }
 
   [[nodiscard]] bool passes_error_on(unit u) const {

@@ -32,6 +32,16 @@ inline proof_run controls_of(const oracle& o, const failing_set& set) {
   return out;
 }
 
+/// A backend that stays up can be broken by what it ran earlier.
+inline bool fails_afresh(oracle& o, const examined_set& examined) {
+  const std::size_t tries = o.is_unsteady ? passes_to_rule_out(examined.set.probe->counts()) : 1;
+  for (std::size_t run = 0; run < tries; ++run) {
+    o.bound().restart();
+    if (o.again(*examined.set.probe).symptom == examined.symptom) return true;
+  }
+  return false;
+}
+
 /// Adds the control to an examined set, or says why it cannot. The parts of a healed graph are controls, so
 /// after that has passed this seldom needs a run. `blamed` are the units of all such sets.
 inline std::variant<proof, std::string> prove(oracle& o, const examined_set& examined, const unit_list& blamed) {
@@ -74,10 +84,14 @@ inline std::variant<proof, std::string> prove(oracle& o, const examined_set& exa
     control.passes = controls_of(o, set).passes;
   }
 
+  const bool must_restart = bool(o.bound().restart);
+  if (must_restart && !fails_afresh(o, examined)) return "it fails only in a process that has run other regions";
+
   const run_counts alone = set.probe->counts();
   std::vector<proof_run> runs{
       {set.units.size() == 1 ? "alone" : "together", set.probe->region, alone.failures, alone.passes}};
   if (traced.failures > 0) runs.push_back(traced);
+  if (must_restart) runs.push_back({"last in a fresh process", nullptr});
   if (examined.is_inherited && traced.failures == 0) runs.push_back({"like an earlier culprit", nullptr});
   append(runs, examined.runs);
   runs.push_back(std::move(control));

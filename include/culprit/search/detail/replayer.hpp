@@ -103,7 +103,7 @@ class replayer {
       starts.push_back(exposed.size());
       const region_ids region = cut(graph_, units_.ops(batch), std::move(exposed));
       const bool may_split = batch.size() > 1;
-      const auto values = may_split && !fits_memory(region) ? std::nullopt : recompute(region, held);
+      const auto values = may_split && !fits_window(region) ? std::nullopt : recompute(region, held);
       if (!values && may_split) {
         const auto middle = batch.begin() + static_cast<std::ptrdiff_t>(batch.size() / 2);
         pending.emplace_back(middle, batch.end());
@@ -136,8 +136,9 @@ class replayer {
     return batches;
   }
 
-  [[nodiscard]] bool fits_memory(const region_ids& region) const {
+  [[nodiscard]] bool fits_window(const region_ids& region) const {
     const binding& bound = oracle_.bound();
+    if (bound.window_values != 0 && region.outputs.size() > bound.window_values) return false;
     if (bound.window_bytes == 0) return true;
     std::size_t bytes = 0;
     for (const auto* ids : {&region.inputs, &region.outputs}) {

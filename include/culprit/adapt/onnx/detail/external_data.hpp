@@ -88,9 +88,10 @@ struct external_span {
   }
 };
 
-/// Checks every tensor, and gives the folder that external locations are then relative to.
+/// Checks every external tensor, and gives the folder that their locations are then relative to, if there are any.
 /// A model hub's cache links both the model and its data into one other folder, which counts too.
-inline std::filesystem::path resolve_external(::onnx::ModelProto& proto, const std::filesystem::path& model_file) {
+inline std::optional<std::filesystem::path> check_external(::onnx::ModelProto& proto,
+                                                           const std::filesystem::path& model_file) {
   namespace fs = std::filesystem;
   const fs::path named = fs::canonical(fs::absolute(model_file).parent_path());
   const fs::path linked = fs::canonical(model_file).parent_path();
@@ -117,10 +118,13 @@ inline std::filesystem::path resolve_external(::onnx::ModelProto& proto, const s
     check_claim(t, *span.length);
     span.write_to(t);
   });
+  return folder;
+}
+
+inline void check_internal(::onnx::ModelProto& proto) {
   visit_tensors(*proto.mutable_graph(), [](const ::onnx::TensorProto& t) {
     if (!is_external(t)) check_claim(t);
   });
-  return folder.value_or(named);
 }
 
 inline std::string read_external(const ::onnx::TensorProto& t, const std::filesystem::path& folder) {

@@ -11,6 +11,7 @@ inline constexpr std::string_view repro_script = R"python(#!/usr/bin/env python3
     python repro.py                  on the runtime that failed
     python repro.py BACKEND          on ort, ort-plain, ort-fp16 or opencv
     python repro.py PROGRAM ARG...   on a runner, which is given MODEL.onnx INPUT_DIR OUTPUT_DIR
+    python repro.py --serve PROGRAM ARG...   on a runner that reads those from its standard input
 
 The exit status is 0 if they agree, 1 if not, and 2 if it cannot be tried. It needs only NumPy and that runtime.
 """
@@ -91,7 +92,11 @@ def run_program(words: list[str], inputs: list[tuple[str, Any]], count: int) -> 
     with tempfile.TemporaryDirectory() as given, tempfile.TemporaryDirectory() as taken:
         for i, (_, array) in enumerate(inputs):
             np.save(Path(given, f"{i}.npy"), array)
-        subprocess.run([*words, str(HERE / "model.onnx"), given, taken], check=True)
+        paths = [str(HERE / "model.onnx"), given, taken]
+        if words[0] == "--serve":
+            subprocess.run(words[1:], input="\t".join(paths) + "\n", text=True, check=True)
+        else:
+            subprocess.run([*words, *paths], check=True)
         if not all(Path(taken, f"{i}.npy").exists() for i in range(count)):
             raise RuntimeError("the program did not write every output")
         return [np.load(Path(taken, f"{i}.npy")) for i in range(count)]

@@ -1,0 +1,55 @@
+#include "transport.hpp"
+
+#include <culprit/adapt/onnx/mapped.hpp>
+#include <culprit/adapt/onnx/saving.hpp>
+#include <sstream>
+
+namespace tool {
+
+void send_region(const culprit::region<model>& r, culprit::arguments<const value> inputs,
+                 const std::filesystem::path& folder) {
+  std::ostringstream out;
+  out << r.graph().file() << ' ' << r.graph().data_folder() << ' ' << r.graph().entries().size();
+  const auto write = [&](const auto& ids) {
+    out << '\n' << ids.size();
+    for (const auto id : ids) out << ' ' << culprit::to_index(id);
+  };
+  write(r.ids().ops);
+  write(r.ids().constants);
+  write(r.ids().inputs);
+  write(r.ids().outputs);
+  culprit::detail::write_file(folder / "ids", out.str());
+  if (r.graph().file().empty())
+    culprit::detail::write_file(folder / "cut", culprit::detail::region_as_model(r, inputs).SerializeAsString());
+}
+
+culprit::loaded<model> region_receiver::operator()(const std::filesystem::path& folder) {
+  std::ifstream in(folder / "ids");
+  std::filesystem::path file, data_folder;
+  std::size_t entries = 0;
+  in >> file >> data_folder >> entries;
+  if (file.empty()) {
+    ::onnx::ModelProto cut;
+    cut.ParseFromString(culprit::detail::read_file(folder / "cut"));
+    return model(std::move(cut), data_folder);
+  }
+  if (!models_.contains(file)) {
+    const auto graph = std::make_shared<const model>(culprit::onnx::map_model(file));
+    models_.emplace(file, mapped{graph, culprit::indexed_graph(*graph)});
+  }
+  const mapped& known = models_.at(file);
+  if (entries != known.graph->entries().size()) throw culprit::bad_input(file.string() + " changed during the search");
+  const auto read = [&]<class Id>(std::vector<Id>& ids) {
+    std::size_t count = 0;
+    in >> count;
+    for (std::size_t id = 0; ids.size() < count && in >> id;) ids.push_back(static_cast<Id>(id));
+  };
+  culprit::region_ids ids;
+  read(ids.ops);
+  read(ids.constants);
+  read(ids.inputs);
+  read(ids.outputs);
+  return culprit::region(known.whole, std::move(ids));
+}
+
+}  // namespace tool
