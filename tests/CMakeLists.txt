@@ -19,7 +19,7 @@ target_compile_definitions(core-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_
 # Every file would compile the searches afresh, so they are joined into two, at a low level.
 set_target_properties(core-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 target_compile_options(core-tests PRIVATE -O1)
-foreach(area graph tensor compare probe search report adapt)
+foreach(area graph tensor compare probe search pair report adapt)
   add_test(NAME ${area} COMMAND core-tests --source-file=*/tests/${area}/*)
   set_tests_properties(${area} PROPERTIES LABELS core FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()

@@ -54,6 +54,7 @@ std::vector<std::string> next_command(const culprit::report& report, const find_
     return is_command(request.candidate) ? with("--candidate", request.candidate) : words;
   }
   if (!report.stopped.empty() || !report.obstacle.empty()) return words;
+  if (request.second && !request.fixed) return with("--fixed", unused_name("repaired", ".onnx"));
   if (request.candidate == "ort-fp16" && !request.fixed) return with("--fixed", unused_name("mixed", ".onnx"));
   if (!suggested.empty() && report.culprits.empty()) return with("--precision", suggested);
   if (has_region) return with("--repro", unused_name("bug"));
@@ -74,6 +75,7 @@ std::string shell_word(const std::string& word) {
 
 void advise(culprit::report& report, const find_request& request, const value_rules& rules) {
   report.subject = {{"model", request.model}, {"reference", request.reference}, {"candidate", request.candidate}};
+  if (request.second) report.subject.emplace(report.subject.begin() + 1, "second", *request.second);
   report.rule = rules.text();
   if (report) return;
   const bool is_undeclared = !request.precision && rules.of_outputs() == precision::full;

@@ -9,6 +9,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "samples.hpp"
 #include "transport.hpp"
 
 namespace tool {
@@ -26,10 +27,11 @@ struct backend_order {
   bool keeps_freed_memory = false;
   fs::path weights_folder{};
   std::vector<std::string> custom_ops{};
+  std::size_t samples = 1;
 
   [[nodiscard]] std::string text() const {
     std::ostringstream out;
-    out << std::quoted(name) << ' ' << keeps_freed_memory << ' ' << weights_folder;
+    out << std::quoted(name) << ' ' << keeps_freed_memory << ' ' << weights_folder << ' ' << samples;
     for (const std::string& library : custom_ops) out << ' ' << fs::absolute(library);
     return out.str();
   }
@@ -37,7 +39,7 @@ struct backend_order {
   static backend_order parse(const std::string& text) {
     backend_order out;
     std::istringstream words(text);
-    words >> std::quoted(out.name) >> out.keeps_freed_memory >> out.weights_folder;
+    words >> std::quoted(out.name) >> out.keeps_freed_memory >> out.weights_folder >> out.samples;
     for (std::string library; words >> std::quoted(library);) out.custom_ops.push_back(library);
     return out;
   }
@@ -56,15 +58,33 @@ struct backend_order {
   }
 };
 
-backend backend_in_worker(const std::string& text) {
+batch_backend backend_in_worker(const std::string& text) {
   const backend_order order = backend_order::parse(text);
   // Each probe packs the weights, and getting those pages from the system again takes a third of a long hunt.
   if (order.keeps_freed_memory) {
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 256 << 20);
   }
-  return order.make();
+  return culprit::on_samples(order.make(), order.samples);
 }
+
+struct one_sample_backend {
+  static constexpr bool preserves_inputs = true;
+
+  batch_backend inner;
+  culprit::detail::worker_tag worker = inner.worker;
+
+  std::vector<value> operator()(const culprit::region<model>& r, culprit::arguments<value> inputs) const {
+    std::vector<batch> given;
+    for (const value& input : inputs) given.push_back({{input}});
+    return sample_of(inner.run(r, culprit::lend(given)), 0);
+  }
+
+  [[nodiscard]] std::vector<std::string> passes() const { return inner.passes(); }
+  [[nodiscard]] one_sample_backend without(const std::vector<std::string>& names) const {
+    return {inner.without(names)};
+  }
+};
 
 model one_relu() {
   ::onnx::ModelProto proto;
@@ -83,12 +103,19 @@ model one_relu() {
 }  // namespace
 
 launcher::launcher(int argc, char** argv)
-    : workers_(culprit::serve_workers<model, value>(
+    : workers_(culprit::serve_workers<model, batch>(
           argc, argv, {.name = "onnx", .save = send_region, .load = region_receiver(), .backend = backend_in_worker})) {
 }
 
 backend launcher::start(const std::string& name, const worker_request& limits, const fs::path& scratch) const {
-  backend_order order{name, limits.keeps_freed_memory && name.starts_with("ort"), {}, limits.custom_ops};
+  return on_one_sample(start_on_samples(1, name, limits, scratch));
+}
+
+backend on_one_sample(const batch_backend& inner) { return one_sample_backend{inner}; }
+
+batch_backend launcher::start_on_samples(std::size_t count, const std::string& name, const worker_request& limits,
+                                         const fs::path& scratch) const {
+  backend_order order{name, limits.keeps_freed_memory && name.starts_with("ort"), {}, limits.custom_ops, count};
   static_cast<void>(order.make());
   if (is_command(name)) order.weights_folder = shelves_.try_emplace(name, scratch).first->second.path();
   return workers_.backend(order.text(), {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch,

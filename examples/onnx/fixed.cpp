@@ -7,12 +7,14 @@
 
 namespace tool {
 
-void write_fixed(const model& m, const std::vector<value>& inputs, const backend& reference, const comparator& compare,
-                 const culprit::fallback_plan& plan, const std::filesystem::path& file) {
+void write_fixed(const model& m, const sample_set& inputs, const batch_backend& reference,
+                 const culprit::comparator<batch>& compare, const culprit::fallback_plan& plan,
+                 const std::filesystem::path& file) {
   using culprit::onnx::half_style;
-  const std::vector<value> expected = culprit::run(m, inputs, reference);
+  const std::vector<batch> expected = culprit::run(m, inputs.values, reference);
   const auto passes = [&](const model& mixed) {
-    const std::vector<value> actual = culprit::run(mixed, inputs, culprit::onnx::ort{.optimize = false});
+    const std::vector<batch> actual = culprit::run(
+        mixed, inputs.values, culprit::on_samples(backend(culprit::onnx::ort{.optimize = false}), inputs.size()));
     for (std::size_t i = 0; i < expected.size(); ++i) {
       const std::string& name = m.proto().graph().output(static_cast<int>(i)).name();
       if (!m.lists_as_input(name) && !compare.accepts(expected[i], actual[i], name)) return false;

@@ -13,6 +13,7 @@ constexpr const char* examples = R"(Examples:
   culprit-onnx find model.onnx --candidate opencv --inputs inputs.npz --html report.html
   culprit-onnx find model.onnx --candidate ort-fp16 --shape input_ids=1x128 --fixed mixed.onnx
   culprit-onnx find model.onnx --candidate 'cmd:python3 run_openvino.py' --work-dir work --repro bug
+  culprit-onnx find float.onnx int8.onnx --inputs samples --rule nmse --threshold 0.02 --fixed repaired.onnx
   culprit-onnx run bug/1 --candidate ort-plain
 
 Exit status: 0 clean, 1 found or drift (run: it still fails), 2 bad input or usage, 3 unexplained.)";
@@ -68,20 +69,22 @@ void add_custom_ops(CLI::App& command, std::vector<std::string>& libraries) {
 
 void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("model", request.model, "The ONNX model")->required()->type_name("MODEL.onnx");
+  command.add_option("second", request.second, "What a converter, optimizer or quantizer made of it")
+      ->type_name("SECOND.onnx");
   command
-      .add_option(
-          "--candidate", request.candidate,
-          "The backend on trial: ort, ort-plain, ort-fp16, opencv, 'cmd:PROGRAM ARG...' or 'serve:PROGRAM ARG...'")
-      ->required()
+      .add_option("--candidate", request.candidate,
+                  "The backend on trial: ort, ort-plain, ort-fp16, opencv, 'cmd:PROGRAM ARG...' or 'serve:PROGRAM "
+                  "ARG...'; with two models, ort-plain by default")
       ->type_name("BACKEND");
   command.add_option("--reference", request.reference, "The trusted backend")
       ->capture_default_str()
       ->type_name("BACKEND");
-  auto* inputs =
-      command
-          .add_option("--inputs", request.inputs,
-                      "A .npz file, or a folder of <input name>.npy or input_N.pb; by default inputs are made")
-          ->type_name("PATH");
+  auto* inputs = command
+                     .add_option("--inputs", request.inputs,
+                                 "A .npz file, a folder of <input name>.npy or input_N.pb, or a folder of such "
+                                 "samples. It may be repeated; by default inputs are made")
+                     ->allow_extra_args(false)
+                     ->type_name("PATH");
   command.add_option("--shape", request.shapes, "The shape of an input to make, or the extent of a symbolic dimension")
       ->type_name("NAME=1x128")
       ->allow_extra_args(false)
@@ -147,7 +150,8 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("--html", request.html, "Write it as one page, with drawings")->type_name("FILE");
   command.add_option("--dot", request.dot, "Write the graph around the culprits, for Graphviz")->type_name("FILE");
   command
-      .add_option("--fixed", request.fixed, "With --candidate ort-fp16, write the mixed-precision model that passes")
+      .add_option("--fixed", request.fixed,
+                  "Write the model that passes: the second one repaired, or with ort-fp16 a mixed-precision one")
       ->type_name("OUT.onnx");
   command.add_flag("-v,--verbose", request.verbose, "Print each probe as it ends");
   command.add_flag("-q,--quiet", request.quiet, "Show no progress");
@@ -185,7 +189,10 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& problem) {
     throw culprit::bad_input(std::string(problem.what()) + " (see culprit-onnx --help)");
   }
-  return app.got_subcommand("run") ? tool::run(*runtimes, again) : tool::find(*runtimes, request);
+  if (app.got_subcommand("run")) return tool::run(*runtimes, again);
+  if (request.second && request.candidate.empty()) request.candidate = "ort-plain";
+  tool::check_request(request);
+  return request.second ? tool::find_between(*runtimes, request) : tool::find(*runtimes, request);
 }
 
 }  // namespace

@@ -76,8 +76,12 @@ comparator with_truth(const comparator& plain, const model& m, const std::vector
   };
 }
 
-value_rules::value_rules(const model& m, const find_request& request)
-    : model_(m), asked_(request.rule), of_backends_(precision_of_backends(request)), values_(precisions_in(m)) {
+value_rules::value_rules(const model& m, const find_request& request, precision of_second)
+    : model_(m),
+      asked_(request.rule),
+      of_backends_(std::max(precision_of_backends(request), of_second)),
+      is_quantized_pair_(of_second == precision::byte),
+      values_(precisions_in(m)) {
   const std::string name = name_of(asked_, of_outputs());
   const auto ignore_if = [&](bool misplaced, const char* flag) {
     if (misplaced) note(std::string(flag) + " is ignored: the rule " + name + " has no use for it");
@@ -102,7 +106,14 @@ double value_rules::steps_allowed(const std::string& name) const {
   return is_default && of_backends_ == precision::full && quantizers > 0 ? std::min(quantizers, 16) + 0.5 : 0;
 }
 
+bool value_rules::is_output(const std::string& name) const {
+  return std::ranges::any_of(model_.proto().graph().output(),
+                             [&](const auto& output) { return output.name() == name; });
+}
+
 culprit::stock_rule value_rules::rule_of(const std::string& name) const {
+  // A tight rule says how good the outputs must be, and not that a layer's rounding is a fault.
+  if (is_quantized_pair_ && !is_output(name)) return rule_for({}, precision::byte);
   const value_precision known = precision_of(name);
   const double allowed = known.step * steps_allowed(name);
   if (allowed > 0 && std::isfinite(allowed)) return rules::allclose{0, allowed, true};
@@ -124,10 +135,8 @@ comparator value_rules::for_search(const std::vector<value>& inputs) const {
   return [this](const value& expected, const value& actual, const std::string& name) {
     culprit::comparison figures;
     comparator(rule_of(name), {})(expected, actual, name, figures);
-    const auto is_it = [&](const auto& output) { return output.name() == name; };
     if (!culprit::is_floating(figures.expected.type)) {
-      if (precision_of(name).is_quantized && figures.problem.empty() &&
-          std::ranges::any_of(model_.proto().graph().output(), is_it))
+      if (precision_of(name).is_quantized && figures.problem.empty() && is_output(name))
         figures.passed = figures.passed || figures.max_abs_error < steps_allowed(name);
     } else if (figures.passed && !asked_.name && std::holds_alternative<rules::nmse>(rule_of(name))) {
       // A mean over the tensor says nothing of scores beside boxes, or of logits beside a mask.
@@ -135,6 +144,24 @@ comparator value_rules::for_search(const std::vector<value>& inputs) const {
       if (!apart.passed && 8 * apart.typical < apart.expected.rms) return apart;
     }
     return figures;
+  };
+}
+
+culprit::comparator<batch> value_rules::for_search(const sample_set& inputs) const {
+  std::vector<comparator> each;
+  for (std::size_t i = 0; i < inputs.size(); ++i) each.push_back(for_search(inputs.at(i)));
+  return [each, names = inputs.names](const batch& expected, const batch& actual, const std::string& name) {
+    culprit::comparison worst;
+    std::pair badness(false, -1.0);
+    for (std::size_t i = 0; i < each.size(); ++i) {
+      culprit::comparison figures;
+      const culprit::detail::judgement verdict = each[i](expected.each.at(i), actual.each.at(i), name, figures);
+      if (std::pair(!verdict.passed, verdict.error) <= badness) continue;
+      badness = {!verdict.passed, verdict.error};
+      worst = std::move(figures);
+      if (each.size() > 1) worst.path.insert(0, names[i]);
+    }
+    return worst;
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include <culprit/judge/comparator.hpp>
 
+#include "samples.hpp"
 #include "value_precision.hpp"
 
 namespace tool {
@@ -11,11 +12,14 @@ using comparator = culprit::comparator<value>;
 /// The rule for each value of a model: the one that was asked for, with tolerances that follow the value's precision.
 class value_rules {
  public:
-  value_rules(const model& m, const find_request& request);
+  /// `of_second` is the precision of a second model, if that is narrower than `m`.
+  value_rules(const model& m, const find_request& request, precision of_second = precision::full);
 
   [[nodiscard]] culprit::stock_rule rule_of(const std::string& name) const;
   /// It refers to this object.
   [[nodiscard]] comparator for_search(const std::vector<value>& inputs) const;
+  /// Judges each sample by itself, and gives the figures of the worst. It refers to this object.
+  [[nodiscard]] culprit::comparator<batch> for_search(const sample_set& inputs) const;
   /// The lowest precision that feeds every output.
   [[nodiscard]] precision of_outputs() const;
   /// The outputs' rules, as in "scaled (rtol 0.05)".
@@ -26,9 +30,12 @@ class value_rules {
   /// How far a quantized value may be off, or 0 if it is not judged in steps.
   [[nodiscard]] double steps_allowed(const std::string& name) const;
 
+  [[nodiscard]] bool is_output(const std::string& name) const;
+
   const model& model_;
   rule_request asked_;
   precision of_backends_;
+  bool is_quantized_pair_;
   std::unordered_map<std::string, value_precision> values_;
 };
 

@@ -35,20 +35,71 @@ culprit::outcome try_case(const test_case& saved, const backend& candidate) {
       .result;
 }
 
+/// Writes the test case of the first sample on which a region fails, and gives that sample.
+std::size_t write_on_failing_sample(const subject& hunted, const culprit::report& report,
+                                    culprit::detail::failing_case<model, batch> all) {
+  const find_request& request = hunted.request;
+  if (!all.part.outputs().empty())
+    all.label.rule = hunted.rules.rule_of(culprit::detail::judged_value(report, all.culprit));
+  const auto start = [&] { return hunted.runtimes.start(request.candidate, request.worker, request.scratch()); };
+  std::size_t sample = 0;
+  for (const backend candidate = start(); sample + 1 < hunted.inputs.size(); ++sample) {
+    const std::vector<value> inputs = sample_of(all.inputs, sample);
+    const comparator compare(all.label.rule, {});
+    if (culprit::try_region(all.part, culprit::lend(inputs), sample_of(all.expected, sample), candidate, compare,
+                            all.label.attempts)
+            .result.failed())
+      break;
+  }
+  if (hunted.inputs.size() > 1) all.label.settings["sample"] = fs::path(hunted.inputs.names[sample]).filename();
+  const culprit::reproducer written = culprit::detail::write_test_case(
+      {all.folder, all.culprit, all.part, sample_of(all.inputs, sample), sample_of(all.expected, sample), all.label},
+      [&](const test_case& saved) { return try_case(saved, start()); });
+  std::cout << "wrote " << written.folder.string()
+            << (written.reproduces ? ": it fails in a fresh process\n" : ", but it does NOT fail in a fresh process\n");
+  return sample;
+}
+
+void note_if_none(const culprit::report& report) {
+  if (report.culprits.empty() && !report.smallest_failing) note("there is no culprit, so no reproducer was written");
+}
+
 }  // namespace
 
-void write_reproducers(const subject& hunted, const culprit::report& report) {
-  const find_request& request = hunted.request;
-  const auto written = culprit::onnx::save_test_cases(
-      *request.repro, hunted.graph, hunted.inputs, report, hunted.reference, label_for(hunted),
-      [&](const test_case& saved) {
-        return try_case(saved, hunted.runtimes.start(request.candidate, request.worker, request.scratch()));
-      },
-      [&](const std::string& name) { return hunted.rules.rule_of(name); });
-  for (const culprit::reproducer& each : written)
-    std::cout << "wrote " << each.folder.string()
-              << (each.reproduces ? ": it fails in a fresh process\n" : ", but it does NOT fail in a fresh process\n");
-  if (written.empty()) note("there is no culprit, so no reproducer was written");
+void write_reproducers(const model& m, const subject& hunted, const culprit::report& report) {
+  culprit::detail::for_each_failing_case(*hunted.request.repro, culprit::indexed_graph(m), hunted.inputs.values, report,
+                                         hunted.reference, label_for(hunted),
+                                         [&](const auto& all) { write_on_failing_sample(hunted, report, all); });
+  note_if_none(report);
+}
+
+void write_reproducers(const model_pair& pair, const subject& hunted, const culprit::report& report) {
+  using side_region = culprit::detail::side_region<model, batch>;
+  const auto write = [&](const culprit::detail::failing_case<pairing, batch>& all) {
+    const side_region original(pair.first.whole, culprit::side::reference, all.part, culprit::lend(all.inputs));
+    const side_region made(pair.second.whole, culprit::side::candidate, all.part, culprit::lend(all.inputs));
+    if (made.body.outputs().size() != all.expected.size() || original.body.outputs().size() != all.expected.size())
+      return note("one of the models computes nothing there, so " + all.folder.string() + " was not written");
+    std::vector<batch> expected;
+    for (std::size_t i = 0; i < all.expected.size(); ++i) {
+      const std::optional<culprit::dtype> type = pair.pieces.matches[all.part.outputs()[i]].type.second;
+      expected.push_back(
+          (type ? culprit::detail::retyped(all.expected[i], *type) : std::nullopt).value_or(all.expected[i]));
+    }
+    culprit::bundle_label label = all.label;
+    label.settings["original"] = "original";
+    const std::size_t sample = write_on_failing_sample(
+        hunted, report,
+        {all.folder, all.culprit, made.body, {made.inputs().begin(), made.inputs().end()}, expected, label});
+    const std::vector<value> inputs = sample_of(original.inputs(), sample);
+    culprit::onnx::save_test_case(
+        all.folder / "original", original.body, culprit::lend(inputs), sample_of(all.expected, sample),
+        {.reference = label.reference, .candidate = label.reference, .rule = culprit::rules::scaled{}});
+  };
+  culprit::detail::for_each_failing_case(*hunted.request.repro, culprit::indexed_graph(pair.pieces),
+                                         hunted.inputs.values, report, culprit::any_backend<pairing, batch>(pair.first),
+                                         label_for(hunted), write);
+  note_if_none(report);
 }
 
 void write_checkpoint(const subject& hunted, const culprit::region<model>& r, culprit::arguments<const value> inputs,
@@ -58,7 +109,7 @@ void write_checkpoint(const subject& hunted, const culprit::region<model>& r, cu
   std::tie(label.failure, label.message, label.log) = std::tie(failure.kind, failure.message, failure.log);
   label.rule = hunted.rules.rule_of(r.outputs().empty() ? "" : r.outputs().back());
   fs::remove_all(draft);
-  culprit::onnx::save_test_case(draft, r, inputs, hunted.reference.run(r, inputs), label);
+  culprit::onnx::save_test_case(draft, r, inputs, on_one_sample(hunted.reference).run(r, inputs), label);
   fs::remove_all(kept);
   fs::rename(draft, kept);
 }
@@ -74,9 +125,12 @@ int run(const launcher& runtimes, const run_request& request) {
   worker_request limits = limits_of(saved.label);
   limits.timeout = request.timeout.value_or(limits.timeout);
   limits.custom_ops = request.custom_ops;
-  if (request.reference)
-    saved.expected = culprit::run(saved.graph, saved.inputs,
+  if (request.reference) {
+    const test_case trusted =
+        saved.label.settings.contains("original") ? test_case::load(request.folder / "original") : saved;
+    saved.expected = culprit::run(trusted.graph, trusted.inputs,
                                   runtimes.start(*request.reference, limits, scratch_in(request.work_dir)));
+  }
 
   const std::string name = request.candidate.value_or(saved.label.candidate);
   const backend candidate = runtimes.start(name, limits, scratch_in(request.work_dir));

@@ -2,21 +2,14 @@
 
 #include <culprit/search/report.hpp>
 
-#include "precision.hpp"
+#include "two_models.hpp"
 
 namespace tool {
 
-/// What a search ran on.
-struct subject {
-  const launcher& runtimes;
-  const find_request& request;
-  const model& graph;
-  const std::vector<value>& inputs;
-  const backend& reference;
-  const value_rules& rules;
-};
+void write_reproducers(const model& m, const subject& hunted, const culprit::report& report);
 
-void write_reproducers(const subject& hunted, const culprit::report& report);
+/// Each holds the second model's piece, and the first's in "original". The report is the one on pieces.
+void write_reproducers(const model_pair& pair, const subject& hunted, const culprit::report& report);
 
 /// Replaces the test case "smallest" in the work folder.
 void write_checkpoint(const subject& hunted, const culprit::region<model>& r, culprit::arguments<const value> inputs,

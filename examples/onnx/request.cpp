@@ -27,8 +27,11 @@ void check_writable(const fs::path& path) {
 }  // namespace
 
 void check_request(const find_request& request) {
-  if (request.fixed && request.candidate != "ort-fp16")
-    throw culprit::bad_input("--fixed writes a float16 model; expected --candidate ort-fp16");
+  if (request.candidate.empty())
+    throw culprit::bad_input("--candidate is required, or a second model (see culprit-onnx --help)");
+  if (request.fixed && request.candidate != "ort-fp16" && !request.second)
+    throw culprit::bad_input(
+        "--fixed writes a float16 or a repaired model; expected --candidate ort-fp16, or a second model");
   if (request.skip.empty() == (request.search == "skip"))
     throw culprit::bad_input("--skip and --search skip need each other; expected both or neither");
   if (request.find_all && request.search == "accumulate")
@@ -44,11 +47,12 @@ void check_request(const find_request& request) {
       throw culprit::bad_input("cannot write '" + file->string() + "'; expected a file in a folder that exists");
     }
     check_writable(*file);
-    if (fs::equivalent(*file, request.model, absent))
+    const auto is_it = [&](const fs::path& other) { return fs::equivalent(*file, other, absent); };
+    if (is_it(request.model) || (request.second && is_it(*request.second)))
       throw culprit::bad_input("'" + file->string() + "' is the model; expected another file to write");
     const fs::path full = fs::weakly_canonical(fs::absolute(*file));
     const bool is_in_repro = request.repro && fs::equivalent(full.parent_path(), *request.repro, absent);
-    if (!taken.insert(full).second || is_in_repro || (request.inputs && fs::equivalent(*file, *request.inputs, absent)))
+    if (!taken.insert(full).second || is_in_repro || std::ranges::any_of(request.inputs, is_it))
       throw culprit::bad_input("'" + file->string() +
                                "' clashes with another option's path; expected a file of its own");
   }

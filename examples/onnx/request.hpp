@@ -34,9 +34,10 @@ inline std::filesystem::path scratch_in(const std::filesystem::path& work_dir) {
 struct find_request {
   std::vector<std::string> words;  ///< as it was typed
   std::filesystem::path model;
+  std::optional<std::filesystem::path> second;  ///< what a tool made of the model
   std::string candidate;
   std::string reference = "ort-plain";
-  std::optional<std::filesystem::path> inputs;
+  std::vector<std::filesystem::path> inputs;
   std::vector<std::string> shapes;
   std::optional<std::string> signature;
   std::uint64_t seed = 0;
@@ -83,6 +84,7 @@ class launcher;
 std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv);
 
 int find(const launcher& runtimes, const find_request& request);
+int find_between(const launcher& runtimes, const find_request& request);
 int run(const launcher& runtimes, const run_request& request);
 
 /// Whether a signal has asked the tool to stop.

@@ -4,9 +4,11 @@
 #include <culprit/adapt/onnx/saving.hpp>
 #include <sstream>
 
+#include "samples.hpp"
+
 namespace tool {
 
-void send_region(const culprit::region<model>& r, culprit::arguments<const value> inputs,
+void send_region(const culprit::region<model>& r, culprit::arguments<const batch> inputs,
                  const std::filesystem::path& folder) {
   std::ostringstream out;
   out << r.graph().file() << ' ' << r.graph().data_folder() << ' ' << r.graph().entries().size();
@@ -19,8 +21,20 @@ void send_region(const culprit::region<model>& r, culprit::arguments<const value
   write(r.ids().inputs);
   write(r.ids().outputs);
   culprit::detail::write_file(folder / "ids", out.str());
-  if (r.graph().file().empty())
-    culprit::detail::write_file(folder / "cut", culprit::detail::region_as_model(r, inputs).SerializeAsString());
+  if (!r.graph().file().empty()) return;
+  const std::vector<value> first = sample_of(inputs, 0);
+  ::onnx::ModelProto cut = culprit::detail::region_as_model(r, culprit::lend(first));
+  // The cut declares the first sample's shapes.
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto differs = [&](const value& other) {
+      return culprit::detail::describe("", other).SerializeAsString() !=
+             culprit::detail::describe("", first[i]).SerializeAsString();
+    };
+    auto& declared = *cut.mutable_graph()->mutable_input(static_cast<int>(i));
+    if (!std::ranges::any_of(inputs[i].each, differs) || culprit::detail::has_symbolic_size(declared)) continue;
+    declared.clear_type();
+  }
+  culprit::detail::write_file(folder / "cut", cut.SerializeAsString());
 }
 
 culprit::loaded<model> region_receiver::operator()(const std::filesystem::path& folder) {

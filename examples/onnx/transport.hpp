@@ -8,7 +8,7 @@
 namespace tool {
 
 /// A worker maps a model's file once, and is then sent only ids. Of a model without a file it is sent the cut.
-void send_region(const culprit::region<model>& r, culprit::arguments<const value> inputs,
+void send_region(const culprit::region<model>& r, culprit::arguments<const batch> inputs,
                  const std::filesystem::path& folder);
 
 class region_receiver {

@@ -66,10 +66,15 @@ value_precision result_of(const model& m, const model::entry& e, const std::vect
 
 }  // namespace
 
-const ::onnx::TensorProto* tensor_of(const model::entry& e) {
-  const bool holds_one = e.kind == culprit::node_kind::constant && e.node != nullptr && e.node->attribute_size() == 1 &&
-                         e.node->attribute(0).has_t();
-  return holds_one ? &e.node->attribute(0).t() : e.initializer;
+precision narrowest_in(const model& m) {
+  precision lowest = precision::full;
+  for (const auto& [name, known] : precisions_in(m)) lowest = std::max({lowest, known.lowest, known.type});
+  for (const model::entry& e : m.entries()) {
+    for (const char* sign : {"Dequantize", "Integer", "NBits", "Quantized", "Bnb4"}) {
+      if (e.node != nullptr && e.node->op_type().find(sign) != std::string::npos) return precision::byte;
+    }
+  }
+  return lowest;
 }
 
 std::unordered_map<std::string, value_precision> precisions_in(const model& m) {
@@ -80,7 +85,7 @@ std::unordered_map<std::string, value_precision> precisions_in(const model& m) {
     const model::entry& e = m.entries()[whole.handle(static_cast<culprit::node_id>(id))];
     if (e.outputs.empty()) continue;
     value_precision made;
-    if (const ::onnx::TensorProto* held = tensor_of(e)) {
+    if (const ::onnx::TensorProto* held = culprit::detail::tensor_of(e)) {
       made.type = precision_of_type(held->data_type());
       constants[e.outputs.front()] = held;
     } else if (e.kind == culprit::node_kind::input) {

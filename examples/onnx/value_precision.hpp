@@ -19,8 +19,13 @@ struct value_precision {
   double step = 0;                   ///< if it was just dequantized, the size of one step
 };
 
-/// Of an initializer or a Constant; otherwise null.
-const ::onnx::TensorProto* tensor_of(const model::entry& e);
+/// Of all its weights and values.
+precision narrowest_in(const model& m);
+
+/// The relative error that a sound op may add.
+inline double rounding_of(precision lowest) {
+  return std::array{0.0, 0x1p-11, 0x1p-8, 0x1p-8}[static_cast<std::size_t>(lowest)];
+}
 
 std::unordered_map<std::string, value_precision> precisions_in(const model& m);
 

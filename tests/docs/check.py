@@ -29,6 +29,7 @@ LAYERS = [
     "report",
     "hunt",
     "culprit",
+    "pair",
     "repro",
     "guard",
     "adapt",

@@ -20,7 +20,7 @@ def test_it_is_started_once_and_again_for_the_last_failure_of_the_proof(tmp_path
     runner = serving(faulty(tmp_path))
     run = find(tmp_path, chain(5, {3: "wrong"}), runner)
     assert (run.status, run.culprits, starts(tmp_path)) == (1, [["n3"]], 2)
-    assert "last in a fresh process" in run.out
+    assert "in a fresh process: 1 failed" in run.out
     assert_no_process_stays(tmp_path)
 
     find(tmp_path, chain(5, {3: "wrong"}), runner, "--repro", tmp_path / "bug")

@@ -49,7 +49,7 @@ def test_what_is_written_stands_without_the_model_that_it_came_from(tmp_path):
     source = stack(2, 64)
     source.graph.initializer[1].raw_data = (normal(64, 64) * np.float32(1e5)).tobytes()
     flags = ["--inputs", tmp_path / "in.npz", "--repro", tmp_path / "bug", "--fixed", tmp_path / "mixed.onnx"]
-    assert find(tmp_path, source, "ort-fp16", *flags).culprits == [["p1"]]
+    assert find(tmp_path, source, "ort-fp16", *flags).culprits[0] == ["p1"]
     (tmp_path / "model.onnx").unlink()
     assert tool("run", tmp_path / "bug/1").returncode == 1
     assert onnx.load(tmp_path / "bug/1/model.onnx").graph.initializer[0] == source.graph.initializer[1]

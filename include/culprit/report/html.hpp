@@ -21,7 +21,8 @@ inline std::string html_summary(const report& r) {
   std::string facts;
   for (const auto& [term, text] : r.subject) facts += html_fact(html_text(term), printable(text));
   facts += html_fact("Whole graph", r.whole ? outcome_text(graph, *r.whole) : "") +
-           html_fact("Margin", margin_text(r)) + html_fact("Passes without", cure_text(r.cure));
+           html_fact("Matched", matching_text(r)) + html_fact("Margin", margin_text(r)) +
+           html_fact("Passes without", cure_text(r.cure));
   for (const std::string& warning : r.warnings) facts += html_fact("Warning", warning);
   if (r.intermittent) facts += html_fact("Intermittent", "two runs of one region disagreed");
   if (r.healed)
@@ -47,6 +48,13 @@ inline std::string html_culprit(const report& r, const std::vector<role>& roles,
   std::string figures = html_figure(draw_neighbourhood(*r.graph, roles, found.nodes),
                                     "Red: to blame. Blue: kept on the reference too. Yellow: harmless."),
               log;
+  if (!found.counterpart.empty()) {
+    const graph_index& second = *r.matching->second;
+    std::vector<role> their_roles = plain_roles(second);
+    for (const node_id n : found.counterpart) their_roles[to_index(n)] = role::blamed;
+    figures += html_figure(draw_neighbourhood(second, their_roles, found.counterpart),
+                           "Red: what it became in the second graph.");
+  }
   if (number < r.summaries.size() && !r.summaries[number].errors.blocks.empty())
     figures += html_figure(draw_error_map(r.summaries[number].errors),
                            "Where " + html_text(abridged(r.graph->name(found.evidence.wrong.front()), 40)) +
@@ -58,9 +66,9 @@ inline std::string html_culprit(const report& r, const std::vector<role>& roles,
                  "Culprit " + std::to_string(number + 1) + ": " + (alike.empty() ? "" : alike + ", the first ") +
                      html_text(culprit_text(r, number))) +
                  tag("dl", "",
-                     html_fact("Reads", inputs_text(r, number)) + html_fact("Fails", evidence_text(*r.graph, found)) +
-                         html_fact("Notes", remarks_text(found)) + html_fact("Runs", runs_text(found)) +
-                         html_fact("The others", others_text(r, number, 200))) +
+                     html_fact("Became", counterpart_text(r, found)) + html_fact("Reads", inputs_text(r, number)) +
+                         html_fact("Fails", evidence_text(*r.graph, found)) + html_fact("Notes", remarks_text(found)) +
+                         html_fact("Runs", runs_text(found)) + html_fact("The others", others_text(r, number, 200))) +
                  (log.empty() ? "" : tag("pre", "", log)) + tag("div", attribute("class", "pair"), figures));
 }
 

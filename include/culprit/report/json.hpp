@@ -57,6 +57,12 @@ class report_writer {
              {"ops", graph_.ops().size()}, {"intermittent", r.intermittent}};
     out["rule"] = r.rule;
     for (const auto& [term, text] : r.subject) out["subject"][term] = text;
+    if (r.matching) {
+      out["matching"] = {{"pieces", r.matching->pieces},
+                         {"largest_piece", r.matching->largest_piece},
+                         {"second_ops", r.matching->second->ops().size()},
+                         {"runs", r.matching->runs}};
+    }
     if (r.cure) out["cure"] = *r.cure;
     if (!r.stopped.empty()) out["stopped"] = r.stopped;
     if (!r.obstacle.empty()) out["obstacle"] = r.obstacle;
@@ -100,9 +106,13 @@ class report_writer {
     return out;
   }
 
-  [[nodiscard]] json of(node_id n) const {
-    return {{"name", graph_.name(n)}, {"op", graph_.op(n)}, {"outputs", names(graph_.outputs(n))}};
+  [[nodiscard]] static json node_in(const graph_index& graph, node_id n) {
+    json outputs = json::array();
+    for (const value_id v : graph.outputs(n)) outputs.push_back(graph.name(v));
+    return {{"name", graph.name(n)}, {"op", graph.op(n)}, {"outputs", std::move(outputs)}};
   }
+
+  [[nodiscard]] json of(node_id n) const { return node_in(graph_, n); }
 
   [[nodiscard]] json of(const outcome& result) const {
     json out{{"status", to_string(result.kind)}, {"score", number_json(result.score)}};
@@ -124,6 +134,8 @@ class report_writer {
              {"nodes", each(found.nodes)},
              {"minimal", found.minimal},
              {"evidence", with_region(found.evidence)}};
+    if (report_.matching) out["counterpart"] = json::array();
+    for (const node_id n : found.counterpart) out["counterpart"].push_back(node_in(*report_.matching->second, n));
     if (found.cure) out["cured_by_disabling"] = *found.cure;
     out["proof"] = each(found.proof);
     return out;

@@ -34,6 +34,7 @@ struct finding {
   std::vector<proof_run> proof{};
   std::optional<std::size_t> like{};  ///< in `report::culprits`, the first of several with the same ops and failure
   std::shared_ptr<const detail::examined_set> examined{};
+  std::vector<node_id> counterpart{};  ///< with two graphs, what the second has in their place
 };
 
 /// Nodes that were in a failing probe, and that no proof could be made for. They may be innocent.

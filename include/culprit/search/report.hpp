@@ -42,6 +42,14 @@ struct culprit_summary {
 
 }  // namespace detail
 
+/// How two graphs were cut into corresponding pieces.
+struct graph_matching {
+  std::shared_ptr<const graph_index> second;  ///< names the culprits' counterparts
+  std::size_t pieces = 0;
+  std::size_t largest_piece = 0;  ///< in ops of the first graph
+  std::size_t runs = 0;           ///< of parts of the second graph, which are no probes
+};
+
 /// The answer of `find`. It keeps the graph's index, and nothing of the graph or the tensors.
 struct report {
   culprit::verdict verdict = verdict::unexplained;
@@ -77,6 +85,7 @@ struct report {
   /// For a tool to fill in: what was searched, such as {"model", "bert.onnx"}, and its own advice.
   std::vector<std::pair<std::string, std::string>> subject;
   std::string next;
+  std::optional<graph_matching> matching;  ///< of `find_between`, where `graph` is the first graph
 
   /// True if the verdict is `clean`, so that a test can check it.
   explicit operator bool() const { return verdict == verdict::clean; }

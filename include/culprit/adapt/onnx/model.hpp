@@ -190,6 +190,17 @@ class model {
 
 }  // namespace culprit::onnx
 
+namespace culprit::detail {
+
+/// Of an initializer or a Constant; otherwise null.
+inline const ::onnx::TensorProto* tensor_of(const onnx::model::entry& e) {
+  const bool holds_one = e.kind == node_kind::constant && e.node != nullptr && e.node->attribute_size() == 1 &&
+                         e.node->attribute(0).has_t();
+  return holds_one ? &e.node->attribute(0).t() : e.initializer;
+}
+
+}  // namespace culprit::detail
+
 template <>
 struct culprit::graph_traits<culprit::onnx::model> {
   using model = culprit::onnx::model;
@@ -224,11 +235,8 @@ struct culprit::graph_traits<culprit::onnx::model> {
   }
 
   static std::string constant_type(const model& m, std::size_t n) {
-    const model::entry& e = m.entries()[n];
-    const bool holds_tensor = e.node != nullptr && e.node->attribute_size() == 1 && e.node->attribute(0).has_t();
-    return e.initializer != nullptr ? detail::type_text(*e.initializer)
-           : holds_tensor           ? detail::type_text(e.node->attribute(0).t())
-                                    : "";
+    const ::onnx::TensorProto* held = detail::tensor_of(m.entries()[n]);
+    return held != nullptr ? detail::type_text(*held) : "";
   }
 
   static bool is_tensor(const model& m, std::size_t n) {

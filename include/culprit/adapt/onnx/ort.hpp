@@ -59,6 +59,24 @@ inline std::vector<std::string> ort_transformers() {
   return names;
 }
 
+/// The session of a region's latest cut. Other values change a cut only in its inputs and in what it has folded.
+class kept_session {
+ public:
+  void drop_unless_it_serves(const onnx::cut_model& piece, const region<onnx::model>& r) {
+    std::string key;
+    for (const auto& input : piece.proto.graph().input()) key += input.SerializeAsString();
+    const std::unordered_set<std::string_view> entering(r.inputs().begin(), r.inputs().end());
+    for (const auto& t : piece.proto.graph().initializer())
+      key += entering.contains(t.name()) ? t.SerializeAsString() : "";
+    if (std::exchange(key_, key) != key) session.reset();
+  }
+
+  std::optional<Ort::Session> session;
+
+ private:
+  std::string key_;
+};
+
 }  // namespace culprit::detail
 
 namespace culprit::onnx {
@@ -75,11 +93,20 @@ struct ort {
     return run_if_supported(cut(r, inputs), r.graph().data_folder());
   }
 
+  /// Runs on values of the same shapes share a session.
+  [[nodiscard]] std::function<std::vector<value>(arguments<value>)> compile(const region<model>& r) const {
+    return [self = *this, &r, kept = std::make_shared<detail::kept_session>()](arguments<value> inputs) {
+      const cut_model piece = cut(r, inputs);
+      kept->drop_unless_it_serves(piece, r);
+      return self.run_if_supported(piece, r.graph().data_folder(), kept.get());
+    };
+  }
+
   /// As `run`, but an op without a kernel throws `unsupported`. One that an optimizer brought in is an error still.
-  [[nodiscard]] std::vector<value> run_if_supported(const cut_model& piece,
-                                                    const std::filesystem::path& data_folder) const {
+  [[nodiscard]] std::vector<value> run_if_supported(const cut_model& piece, const std::filesystem::path& data_folder,
+                                                    detail::kept_session* kept = nullptr) const {
     try {
-      return run(piece, data_folder);
+      return run(piece, data_folder, kept);
     } catch (const Ort::Exception& failure) {
       if (failure.GetOrtErrorCode() != ORT_NOT_IMPLEMENTED) throw;
       if (!optimize) throw unsupported(failure.what());
@@ -88,9 +115,12 @@ struct ort {
     }
   }
 
-  [[nodiscard]] std::vector<value> run(const cut_model& piece, const std::filesystem::path& data_folder) const {
+  [[nodiscard]] std::vector<value> run(const cut_model& piece, const std::filesystem::path& data_folder,
+                                       detail::kept_session* kept = nullptr) const {
     if (piece.outputs.empty()) return {};
-    Ort::Session runtime = open(piece.proto, data_folder);
+    std::optional<Ort::Session> own;
+    std::optional<Ort::Session>& session = kept != nullptr ? kept->session : own;
+    Ort::Session& runtime = session ? *session : session.emplace(open(piece.proto, data_folder));
     std::vector<const char*> feed_names, fetch_names;
     std::vector<Ort::Value> feeds;
     for (const auto& [name, held] : piece.feeds) {

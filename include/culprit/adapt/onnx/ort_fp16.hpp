@@ -20,6 +20,14 @@ class ort_fp16 {
     return runtime_.run_if_supported(rounded(r, inputs), r.graph().data_folder());
   }
 
+  /// Runs on values of the same shapes share a session. It refers to this object.
+  [[nodiscard]] std::function<std::vector<value>(arguments<value>)> compile(const region<model>& r) {
+    return [this, &r, kept = std::make_shared<detail::kept_session>()](arguments<value> inputs) {
+      kept->drop_unless_it_serves(cut(r, inputs), r);
+      return runtime_.run_if_supported(rounded(r, inputs), r.graph().data_folder(), kept.get());
+    };
+  }
+
   /// The model that it runs.
   cut_model rounded(const region<model>& r, arguments<const value> inputs) {
     cut_model piece = cut(r, inputs);

@@ -71,7 +71,9 @@ inline std::string bug_report(const bundle_label& label, const std::string& list
                      : label.failure == status::crash   ? "Crash"
                                                         : "Error") +
                     " on a small ONNX model\n\n";
-  out += "The attached `model.onnx` runs on the reference, and fails on the candidate:\n\n";
+  out += label.settings.contains("original")
+             ? "The attached `model.onnx` was made from `original/model.onnx`, and does not give its results:\n\n"
+             : "The attached `model.onnx` runs on the reference, and fails on the candidate:\n\n";
   out += code_block(lines({{"candidate", label.candidate}, {"reference", label.reference}}) + '\n' + listing);
   out += "### What happens\n\n" + code_block(whole_lines(label.message) + whole_lines(label.log));
   if (found != nullptr && found->cure && !found->cure->empty()) {
@@ -119,6 +121,38 @@ inline void save_test_case(const std::filesystem::path& folder, const region<mod
   });
 }
 
+}  // namespace culprit::onnx
+
+namespace culprit::detail {
+
+/// Saves a test case, runs it afresh, and adds report.md.
+inline reproducer write_test_case(const failing_case<onnx::model, onnx::value>& taken,
+                                  const std::function<outcome(const onnx::test_case&)>& run_afresh) {
+  bundle_label label = taken.label;
+  for (const auto& opset : taken.part.graph().header().opset_import())
+    label.versions["opset " + (opset.domain().empty() ? "ai.onnx" : opset.domain())] = std::to_string(opset.version());
+  onnx::save_test_case(taken.folder, taken.part, lend(taken.inputs), taken.expected, label);
+
+  onnx::test_case saved = onnx::test_case::load(taken.folder);
+  const outcome result = run_afresh(saved);
+  if (result.failed()) set_failure(saved.label, indexed_graph(saved.graph).index(), result);
+  saved.label.reproduces = result.failed();
+  write_label(taken.folder, saved.label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
+  const std::string nodes = listing<onnx::model, onnx::value>(taken.part, lend(taken.inputs));
+  write_file(taken.folder / "report.md", bug_report(saved.label, nodes, taken.culprit));
+  return {taken.folder, result.failed()};
+}
+
+/// The value by whose rule a failing region is judged. Requires an output.
+inline std::string judged_value(const report& r, const finding* culprit) {
+  const outcome& evidence = culprit != nullptr ? culprit->evidence : r.smallest_failing.value();
+  return r.graph->name(evidence.wrong.empty() ? evidence.region->outputs.back() : evidence.wrong.front());
+}
+
+}  // namespace culprit::detail
+
+namespace culprit::onnx {
+
 /// As `save_reproducers`, but each is a test case with a report.md to paste into a bug report.
 /// `run_afresh(test case)` must run it in a fresh process. `rule_of(value)` is for a search whose rule differs by
 /// value.
@@ -128,25 +162,9 @@ inline std::vector<reproducer> save_test_cases(const std::filesystem::path& fold
                                                const std::function<outcome(const test_case&)>& run_afresh,
                                                const std::function<stock_rule(const std::string&)>& rule_of = {}) {
   std::vector<reproducer> out;
-  const auto write = [&](const detail::failing_case<model, value>& taken) {
-    bundle_label label = taken.label;
-    const std::vector<value_id>& wrong =
-        (taken.culprit != nullptr ? taken.culprit->evidence : r.smallest_failing.value()).wrong;
-    if (rule_of && !taken.part.outputs().empty())
-      label.rule = rule_of(wrong.empty() ? taken.part.outputs().back() : std::string(r.graph->name(wrong.front())));
-    for (const auto& opset : m.header().opset_import())
-      label.versions["opset " + (opset.domain().empty() ? "ai.onnx" : opset.domain())] =
-          std::to_string(opset.version());
-    save_test_case(taken.folder, taken.part, lend(taken.inputs), taken.expected, label);
-
-    test_case saved = test_case::load(taken.folder);
-    const outcome result = run_afresh(saved);
-    if (result.failed()) detail::set_failure(saved.label, indexed_graph(saved.graph).index(), result);
-    saved.label.reproduces = result.failed();
-    detail::write_label(taken.folder, saved.label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
-    const std::string listing = detail::listing<model, value>(taken.part, lend(taken.inputs));
-    detail::write_file(taken.folder / "report.md", detail::bug_report(saved.label, listing, taken.culprit));
-    out.push_back({taken.folder, result.failed()});
+  const auto write = [&](detail::failing_case<model, value> taken) {
+    if (rule_of && !taken.part.outputs().empty()) taken.label.rule = rule_of(detail::judged_value(r, taken.culprit));
+    out.push_back(detail::write_test_case(taken, run_afresh));
   };
   detail::for_each_failing_case(folder, indexed_graph<model>(m), inputs, r, reference, common, write);
   return out;

@@ -9,11 +9,15 @@ namespace culprit::detail {
 
 enum class role : std::uint8_t { bystander, source, harmless, healed, blamed };
 
+inline std::vector<role> plain_roles(const graph_index& graph) {
+  std::vector<role> out(graph.node_count(), role::source);
+  for (const node_id n : graph.ops()) out[to_index(n)] = role::bystander;
+  return out;
+}
+
 /// By node.
 inline std::vector<role> roles_in(const report& r) {
-  std::vector<role> out(r.graph->node_count());
-  for (std::size_t n = 0; n < out.size(); ++n)
-    out[n] = r.graph->kind(static_cast<node_id>(n)) == node_kind::op ? role::bystander : role::source;
+  std::vector<role> out = plain_roles(*r.graph);
   for (const error_source& source : r.harmless) out[to_index(source.node)] = role::harmless;
   if (r.healed && r.healed->passed()) {
     for (const node_id n : r.plan.ops_on(side::reference)) out[to_index(n)] = role::healed;

@@ -140,6 +140,19 @@ inline std::string culprit_text(const report& r, std::size_t number) {
   return out;
 }
 
+inline std::string counterpart_text(const report& r, const finding& found) {
+  if (!r.matching) return "";
+  return found.counterpart.empty() ? "no op" : nodes_text(*r.matching->second, found.counterpart);
+}
+
+inline std::string matching_text(const report& r) {
+  if (!r.matching) return "";
+  return "the " + counted(r.graph->ops().size(), "op") + " of the first graph and the " +
+         std::to_string(r.matching->second->ops().size()) + " of the second form " +
+         counted(r.matching->pieces, "pair") + " of pieces; the largest has " +
+         counted(r.matching->largest_piece, "op") + " of the first";
+}
+
 inline std::string inputs_text(const report& r, std::size_t number) {
   constexpr std::size_t most = 8;
   if (number >= r.summaries.size()) return "";

@@ -14,6 +14,7 @@ inline void write_culprit(std::ostream& out, const report& r, std::size_t number
   const std::string inputs = inputs_text(r, number), remarks = remarks_text(found);
   out << "culprit " << number + 1 << ": " << alike << (alike.empty() ? "" : ", the first ") << culprit_text(r, number);
   if (!inputs.empty()) out << (is_alone ? "\n  reads: " : " reads ") << inputs;
+  if (r.matching) out << "\n  became: " << counterpart_text(r, found);
   out << "\n  " << evidence_text(*r.graph, found);
   if (!remarks.empty()) out << (is_alone ? "\n  " : "; ") << remarks;
   if (!runs.empty()) out << (is_alone ? "\n  runs: " : " (") << runs << (is_alone ? "" : ")");
@@ -63,6 +64,7 @@ std::ostream& operator<<(std::ostream& out, const report& r) {
   const std::vector<std::size_t> entries = detail::entries_of(r);
   if (r.whole && !r.whole->passed() && entries.size() < 3)
     out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
+  if (r.matching) out << "matched: " << detail::matching_text(r) << '\n';
   if (r) out << "margin: " << detail::margin_text(r) << '\n';
   if (const std::string cure = detail::cure_text(r.cure); !cure.empty())
     out << "cure: the whole graph passes with this turned off: " << cure << '\n';

@@ -80,6 +80,9 @@ class conclusion {
     for (const finding& f : found_.culprits) append(blamed_, f.examined->set.units);
     sort_unique(blamed_);
     for (finding& examined : found_.culprits) convict_if_proved(std::move(examined));
+    if (oracle_.bound().restart) {
+      for (finding& proved : std::exchange(report_.culprits, {})) convict_if_it_fails_afresh(std::move(proved));
+    }
     // The runs of a proof may be the ones that show an error to be an outage.
     std::erase_if(report_.culprits,
                   [&](const finding& f) { return oracle_.log.nature_of(f.examined->symptom) == nature::outage; });
@@ -193,6 +196,18 @@ class conclusion {
     }
     examined.proof = std::get<proof>(result).runs();
     report_.culprits.push_back(std::move(examined));
+  }
+
+  void convict_if_it_fails_afresh(finding proved) {
+    bool fails = false;
+    const bool was_tried = !is_lost_ && until_stopped([&] { fails = fails_afresh(oracle_, *proved.examined); });
+    if (!fails) {
+      if (!found_.unproved) found_.unproved = proved.evidence;
+      return doubt_of(proved, was_tried ? "it fails only in a process that has run other regions"
+                                        : "the search ended before it was run in a fresh process");
+    }
+    proved.proof.push_back({"in a fresh process", proved.evidence.region, 1});
+    report_.culprits.push_back(std::move(proved));
   }
 
   void find_cures() {

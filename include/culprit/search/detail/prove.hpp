@@ -84,14 +84,10 @@ inline std::variant<proof, std::string> prove(oracle& o, const examined_set& exa
     control.passes = controls_of(o, set).passes;
   }
 
-  const bool must_restart = bool(o.bound().restart);
-  if (must_restart && !fails_afresh(o, examined)) return "it fails only in a process that has run other regions";
-
   const run_counts alone = set.probe->counts();
   std::vector<proof_run> runs{
       {set.units.size() == 1 ? "alone" : "together", set.probe->region, alone.failures, alone.passes}};
   if (traced.failures > 0) runs.push_back(traced);
-  if (must_restart) runs.push_back({"last in a fresh process", nullptr});
   if (examined.is_inherited && traced.failures == 0) runs.push_back({"like an earlier culprit", nullptr});
   append(runs, examined.runs);
   runs.push_back(std::move(control));

@@ -1,0 +1,74 @@
+#include "hunting.hpp"
+
+#include <culprit/judge/same_failure.hpp>
+
+#include "advice.hpp"
+#include "reports.hpp"
+
+namespace tool {
+
+culprit::failure_filter filter_for(const find_request& request) {
+  if (request.check_str) return culprit::same_failure::contains(*request.check_str);
+  if (request.check_regex) return culprit::same_failure::matches(*request.check_regex);
+  return request.similarity ? culprit::same_failure::similar(*request.similarity) : nullptr;
+}
+
+culprit::work_folder storage_for(const find_request& request) {
+  culprit::work_folder out{.path = request.work_dir, .memory_limit = request.memory_limit, .on_note = note};
+  if (request.work_dir.empty()) return out;
+  const std::string with_weights = model::load(request.model).proto().SerializeAsString();
+  out.identity = {{"the model", std::to_string(std::hash<std::string>()(with_weights))},
+                  {"the candidate", request.candidate + ": " + version_of(request.candidate)},
+                  {"the reference", request.reference + ": " + version_of(request.reference)},
+                  {"the workers' limits", std::to_string(request.worker.timeout) + " s, " +
+                                              std::to_string(request.worker.memory_cap) + " bytes"}};
+  if (request.second)
+    out.identity["the second model"] =
+        std::to_string(std::hash<std::string>()(model::load(*request.second).proto().SerializeAsString()));
+  return out;
+}
+
+bool has_only_errors(const culprit::report& report) {
+  // A healed graph with every op on the reference passes without the candidate.
+  if (report.healed && report.plan.ops_on(culprit::side::candidate).empty() &&
+      report.whole->kind == culprit::status::error)
+    return true;
+  return report.stopped.empty() && report.whole && report.whole->kind == culprit::status::error &&
+         std::ranges::none_of(report.steps, [](const culprit::step& step) {
+           return step.result.kind == culprit::status::mismatch || step.result.passed();
+         });
+}
+
+culprit::report search(culprit::hunt& hunt, const find_request& request, double rounding) {
+  namespace search = culprit::search;
+  if (request.search == "sequential") return hunt.find(search::sequential{});
+  if (request.search == "binary") return hunt.find(search::binary{});
+  if (request.search == "accumulate") return hunt.find(search::accumulate{});
+  if (request.search == "skip") return hunt.find(search::skip{request.skip});
+  if (request.search == "defined") return hunt.find(search::defined{});
+  if (request.search == "block") return hunt.find(search::block{});
+  return hunt.find(search::adaptive{.rounding = rounding});
+}
+
+void warn_of_random_ops(culprit::report& report, const std::vector<culprit::node_id>& random) {
+  if (report && !random.empty() && random.size() == report.graph->ops().size()) {
+    report.verdict = culprit::verdict::unexplained;
+    report.obstacle = "every node draws random numbers, so nothing ran on the candidate";
+  } else if (!random.empty()) {
+    report.warnings.push_back("nodes that draw random numbers ran on the reference, and were not checked: " +
+                              culprit::detail::printable(report.graph->name(random.front())) +
+                              (random.size() > 1 ? " and " + std::to_string(random.size() - 1) + " more" : ""));
+  }
+}
+
+int deliver(culprit::report& report, const find_request& request, const value_rules& rules) {
+  advise(report, request, rules);
+  culprit::print(report);
+  save_reports(request, report);
+  const bool is_unexplained = report.verdict == culprit::verdict::unexplained;
+  if (is_unexplained && (request.start || request.end) && !is_interrupted())
+    note("the cause may lie outside the range of --start and --end");
+  return is_unexplained ? exit_unexplained : report ? exit_clean : exit_found;
+}
+
+}  // namespace tool

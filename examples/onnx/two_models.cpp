@@ -1,0 +1,105 @@
+#include "two_models.hpp"
+
+#include <culprit/adapt/onnx/mapped.hpp>
+#include <culprit/pair/find_between.hpp>
+
+#include "float_views.hpp"
+#include "hunting.hpp"
+#include "repair.hpp"
+#include "reproducers.hpp"
+
+namespace tool {
+namespace {
+
+using culprit::side;
+
+/// With two models, an op that has no kernel is the converter's fault.
+batch_backend blaming_missing_kernels(const batch_backend& runtime) {
+  return [runtime](const culprit::region<model>& r, culprit::arguments<batch> inputs) {
+    try {
+      return runtime.run(r, inputs);
+    } catch (const culprit::unsupported& refusal) {
+      if (std::string_view(refusal.what()).find("Could not find an implementation") == std::string_view::npos) throw;
+      throw culprit::backend_error(refusal.what());
+    }
+  };
+}
+
+/// Both models run on the reference for this, since the candidate may be slow or wrong.
+void match(model_pair& pair, const subject& hunted, double rounding) {
+  namespace detail = culprit::detail;
+  pair.pieces = detail::pair_ends({pair.first.whole.shared_index(), pair.second.whole.shared_index()});
+  std::vector<detail::any_value> lent;
+  for (std::size_t i = 0; i < hunted.inputs.values.size(); ++i) {
+    lent.emplace_back(detail::any_value(), &hunted.inputs.values[i]);
+    detail::value_match& input = pair.pieces.matches[i];
+    if (input.value.second == detail::no_value) continue;
+    const auto& declared = *pair.models.second.declaration(pair.second.whole.handle(input.value.second));
+    input.type.second = detail::dtype_from_onnx(declared.type().tensor_type().elem_type());
+    for (const value& sample : hunted.inputs.values[i].each) {
+      if (const auto* dense = std::get_if<culprit::buffer>(&sample)) detail::check_shape(declared, dense->shape());
+    }
+  }
+  const detail::by_side<detail::runner> runners{detail::make_runner(pair.first.whole, hunted.reference),
+                                                detail::make_runner(pair.second.whole, hunted.reference)};
+  detail::matcher(pair.pieces, runners, lent, detail::value_tools::of<batch>(), rounding,
+                  {"QuantizeLinear", "DequantizeLinear", "Cast"})
+      .run();
+}
+
+std::vector<culprit::node_id> random_pieces(const model_pair& pair, const culprit::indexed_graph<pairing>& whole) {
+  const culprit::detail::by_side<std::vector<culprit::node_id>> random{random_nodes(pair.first.whole),
+                                                                       random_nodes(pair.second.whole)};
+  std::vector<culprit::node_id> out;
+  for (const culprit::node_id n : whole.index().ops()) {
+    const auto draws_on = [&](side s) {
+      return std::ranges::any_of(pair.pieces.pieces[whole.handle(n)].ops[s],
+                                 [&](culprit::node_id op) { return std::ranges::binary_search(random[s], op); });
+    };
+    if (std::ranges::all_of(culprit::detail::both_sides, draws_on)) out.push_back(n);
+  }
+  return out;
+}
+
+}  // namespace
+
+int find_between(const launcher& runtimes, const find_request& request) {
+  const culprit::detail::by_side<model> models{culprit::onnx::map_model(request.model),
+                                               with_float_views(culprit::onnx::map_model(*request.second))};
+  const sample_set inputs = samples_for(models.first, request);
+  const precision narrowest = narrowest_in(models.second);
+  const precision narrowed = narrowest > narrowest_in(models.first) ? narrowest : precision::full;
+  const value_rules rules(models.first, request, narrowed);
+  const subject hunted(runtimes, request, inputs, rules);
+  const double rounding = narrowed == precision::byte ? 0.02 : rounding_of(rules.of_outputs());
+
+  model_pair pair{
+      models,
+      {culprit::indexed_graph(models.first), side::reference, hunted.reference},
+      {culprit::indexed_graph(models.second), side::candidate,
+       request.candidate == request.reference ? blaming_missing_kernels(hunted.candidate) : hunted.candidate},
+      {}};
+  match(pair, hunted, rounding);
+  const culprit::indexed_graph whole(pair.pieces);
+  const quarry<pairing, batch> pieces{
+      pair.pieces, inputs.values, pair.first, pair.second, rules.for_search(inputs), random_pieces(pair, whole),
+      rounding};
+  culprit::report on_pieces = hunt_in(pieces, runtimes, request);
+  std::optional<repairer> repair;
+  if (!is_interrupted()) repair.emplace(pair, whole, hunted, on_pieces);
+  if (repair && narrowed != precision::full && !on_pieces && on_pieces.stopped.empty())
+    repair->rank_by_measure(on_pieces.drift);
+
+  culprit::report report =
+      culprit::detail::report_translator(whole, culprit::detail::attributes_in(pair.first.whole))(on_pieces);
+  for (culprit::finding& found : report.culprits)
+    std::erase_if(found.counterpart,
+                  [&](culprit::node_id n) { return is_float_view(pair.second.whole.index().name(n)); });
+  const int status = deliver(report, request, rules);
+  if (!repair || is_interrupted()) return exit_unexplained;
+  if (request.repro) write_reproducers(pair, hunted, on_pieces);
+  if (request.fixed) repair->write(*request.fixed);
+  return status;
+}
+
+}  // namespace tool
