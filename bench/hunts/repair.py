@@ -68,14 +68,14 @@ class Trial:
         restored = json.loads(re.findall(r"node_block_list = (.*)", said)[0])
         return len(set(restored) & set(self.layers.values())), self.error(self.folder / "fixed.onnx")
 
-    def with_peer(self, threshold: float) -> tuple[int, float]:
+    def with_peer(self, measure: str, threshold: float) -> tuple[int, float]:
         """Leaves out the layers with the worst signal-to-noise ratio, and bisects for how many."""
         seen = []
         for model in (self.int8, self.model):
             qdq_loss_debug.modify_model_output_intermediate_tensors(model, self.folder / "exposed.onnx")
             seen.append(qdq_loss_debug.collect_activations(str(self.folder / "exposed.onnx"), Reader(self.samples)))
         errors = qdq_loss_debug.compute_activation_error(qdq_loss_debug.create_activation_matching(*seen))
-        ranked = sorted(self.layers, key=lambda value: errors.get(value, {}).get("xmodel_err", np.inf))
+        ranked = sorted(self.layers, key=lambda value: errors.get(value, {}).get(measure, np.inf))
         order, low, high, error = [self.layers[value] for value in ranked], 1, len(ranked), 0.0
         while low < high:
             middle = (low + high) // 2
@@ -97,9 +97,10 @@ def main() -> None:
             trial = Trial(name, Path(scratch))
             before = trial.error(trial.int8)
             print(f"{name}: {len(trial.layers)} layers, NMSE {before:.3g}, to be brought to a third", flush=True)
-            for label in ("culprit", "qdq_loss_debug"):
+            for label in ("culprit", "qdq_err", "xmodel_err"):
                 start, goal = time.monotonic(), before / 3
-                count, error = trial.with_culprit(args.program, goal) if label == "culprit" else trial.with_peer(goal)
+                own = label == "culprit"
+                count, error = trial.with_culprit(args.program, goal) if own else trial.with_peer(label, goal)
                 print(f"  {label}: {count} layers, NMSE {error:.3g}, {time.monotonic() - start:.0f} s", flush=True)
 
 

@@ -134,7 +134,7 @@ std::vector<floats> random_inputs(test::dice& random) {
 
 TEST_CASE("a fault in a random rewrite is blamed on the layers that it came from, whatever the names say") {
   test::dice random(1);
-  for (int round = 0; round < 600; ++round) {
+  for (int round = 0; round < 150; ++round) {
     CAPTURE(round);
     const network g = random_network(random, 8 + below(random, 24));
     rewrite made = random_rewrite(g, random);

@@ -265,7 +265,7 @@ class matcher {
       const auto other = first_.named(graph_.name(later));
       return other && !is_taken_[to_index(*other)];
     };
-    if (!namesake && !known_.contains(v) && true_names_ > 4 * false_names_ &&
+    if (!namesake && true_names_ > 4 * false_names_ &&
         ranges::any_of(first_few(results, 2), has_namesake))
       return std::nullopt;
 
@@ -283,7 +283,7 @@ class matcher {
       double helped = infinity;
       bool harms = false;
       for (std::size_t i = 0; i < results.size(); ++i) {
-        if (forced[i] <= 4 * floor_ && clear_gain * forced[i] < free[i]) helped = std::min(helped, forced[i]);
+        if (forced[i] <= (other == namesake ? 4 : 1) * floor_ && clear_gain * forced[i] < free[i]) helped = std::min(helped, forced[i]);
         harms = harms || (free[i] <= 4 * floor_ && forced[i] > 4 * free[i] + floor_ && forced[i] < infinity &&
                           !is_copy(results[i], tried, other));
       }
