@@ -39,6 +39,17 @@ if(has_onnx)
   set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 endif()
 
+# The wheel builds these. They are listed here for clang-tidy, where nanobind is installed.
+if(has_onnx AND CULPRIT_PYTHON AND TARGET culprit::dlpack)
+  execute_process(COMMAND ${CULPRIT_PYTHON} -c "import nanobind, sysconfig; print(nanobind.include_dir(), sysconfig.get_path('include'), sep=';', end='')"
+                  OUTPUT_VARIABLE binding_folders ERROR_QUIET)
+endif()
+if(binding_folders)
+  add_library(python-sources OBJECT EXCLUDE_FROM_ALL python/core.cpp python/onnxruntime_loader.cpp)
+  target_include_directories(python-sources SYSTEM PRIVATE ${binding_folders})
+  target_link_libraries(python-sources PRIVATE culprit::onnx culprit::dlpack culprit::json culprit::compiled)
+endif()
+
 add_library(device-search OBJECT EXCLUDE_FROM_ALL device/main.cpp)
 target_link_libraries(device-search PRIVATE culprit_compiled_core)
 if(CMAKE_CUDA_COMPILER AND CULPRIT_WITH_CUDA)

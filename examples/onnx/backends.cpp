@@ -3,11 +3,14 @@
 #include <malloc.h>
 
 #include <culprit/adapt/onnx/command.hpp>
-#include <culprit/adapt/onnx/opencv.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
 #include <culprit/backend/run.hpp>
 #include <iomanip>
 #include <sstream>
+
+#ifndef CULPRIT_WITHOUT_OPENCV
+#include <culprit/adapt/onnx/opencv.hpp>
+#endif
 
 #include "samples.hpp"
 #include "transport.hpp"
@@ -16,6 +19,16 @@ namespace tool {
 namespace {
 
 namespace fs = std::filesystem;
+
+#ifdef CULPRIT_WITHOUT_OPENCV
+backend opencv_backend() {
+  throw culprit::bad_input("this build has no OpenCV; expected another backend, or the tool that ./dev onnx builds");
+}
+std::string opencv_version() { return "none"; }
+#else
+backend opencv_backend() { return culprit::onnx::opencv{}; }
+std::string opencv_version() { return cv::getVersionString(); }
+#endif
 
 culprit::onnx::command command_in(const std::string& name) {
   return culprit::onnx::command::parse(name.substr(name.find(':') + 1));
@@ -48,7 +61,7 @@ struct backend_order {
     if (name == "ort") return culprit::onnx::ort{.custom_ops = custom_ops};
     if (name == "ort-plain") return culprit::onnx::ort{.optimize = false, .custom_ops = custom_ops};
     if (name == "ort-fp16") return culprit::onnx::ort_fp16(custom_ops);
-    if (name == "opencv") return culprit::onnx::opencv{};
+    if (name == "opencv") return opencv_backend();
     if (!is_command(name))
       throw culprit::bad_input("there is no backend '" + name +
                                "'; expected ort, ort-plain, ort-fp16, opencv, cmd:PROGRAM or serve:PROGRAM");
@@ -127,7 +140,7 @@ std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv) {
 }
 
 std::string version_of(const std::string& name) {
-  if (name == "opencv") return cv::getVersionString();
+  if (name == "opencv") return opencv_version();
   if (!is_command(name)) return Ort::GetVersionString();
   // Programs and scripts only: another file in the command may be a log.
   std::ostringstream contents;

@@ -76,12 +76,13 @@ comparator with_truth(const comparator& plain, const model& m, const std::vector
   };
 }
 
-value_rules::value_rules(const model& m, const find_request& request, precision of_second)
+value_rules::value_rules(const model& m, const find_request& request, std::map<std::string, precision> narrowed)
     : model_(m),
       asked_(request.rule),
-      of_backends_(std::max(precision_of_backends(request), of_second)),
-      is_quantized_pair_(of_second == precision::byte),
+      of_backends_(precision_of_backends(request)),
+      narrowed_(std::move(narrowed)),
       values_(precisions_in(m)) {
+  for (const auto& output : narrowed_) of_second_ = std::max(of_second_, output.second);
   const std::string name = name_of(asked_, of_outputs());
   const auto ignore_if = [&](bool misplaced, const char* flag) {
     if (misplaced) note(std::string(flag) + " is ignored: the rule " + name + " has no use for it");
@@ -96,6 +97,8 @@ value_precision value_rules::precision_of(const std::string& name) const {
   const auto known = values_.find(name);
   value_precision out = known == values_.end() ? value_precision() : known->second;
   out.lowest = std::max(out.lowest, of_backends_);
+  if (narrowed_.contains(name)) out.lowest = std::max(out.lowest, narrowed_.at(name));
+  if (!narrowed_.empty() && !is_output(name)) out.lowest = std::max(out.lowest, of_second_);
   return out;
 }
 
@@ -103,7 +106,9 @@ double value_rules::steps_allowed(const std::string& name) const {
   const int quantizers = precision_of(name).quantizers;
   const bool is_default = !asked_.name && !asked_.rtol && !asked_.atol && !asked_.threshold;
   // Each quantizer on the way may tip it one step further.
-  return is_default && of_backends_ == precision::full && quantizers > 0 ? std::min(quantizers, 16) + 0.5 : 0;
+  return is_default && of_backends_ == precision::full && narrowed_.empty() && quantizers > 0
+             ? std::min(quantizers, 16) + 0.5
+             : 0;
 }
 
 bool value_rules::is_output(const std::string& name) const {
@@ -113,7 +118,7 @@ bool value_rules::is_output(const std::string& name) const {
 
 culprit::stock_rule value_rules::rule_of(const std::string& name) const {
   // A tight rule says how good the outputs must be, and not that a layer's rounding is a fault.
-  if (is_quantized_pair_ && !is_output(name)) return rule_for({}, precision::byte);
+  if (is_quantized_pair() && !is_output(name)) return rule_for({}, precision::byte);
   const value_precision known = precision_of(name);
   const double allowed = known.step * steps_allowed(name);
   if (allowed > 0 && std::isfinite(allowed)) return rules::allclose{0, allowed, true};
@@ -130,7 +135,7 @@ precision value_rules::of_outputs() const {
 comparator value_rules::for_search(const std::vector<value>& inputs) const {
   const bool is_uniform =
       std::ranges::all_of(values_, [&](const auto& known) { return known.second.lowest <= of_backends_; });
-  if ((is_uniform && of_backends_ != precision::byte) || asked_.name == "fp64")
+  if ((is_uniform && narrowed_.empty() && of_backends_ != precision::byte) || asked_.name == "fp64")
     return with_truth({rule_for(asked_, of_outputs()), {}}, model_, inputs);
   return [this](const value& expected, const value& actual, const std::string& name) {
     culprit::comparison figures;
@@ -141,7 +146,10 @@ comparator value_rules::for_search(const std::vector<value>& inputs) const {
     } else if (figures.passed && !asked_.name && std::holds_alternative<rules::nmse>(rule_of(name))) {
       // A mean over the tensor says nothing of scores beside boxes, or of logits beside a mask.
       culprit::comparison apart = culprit::compare(expected, actual, rules::scaled{0.5});
-      if (!apart.passed && 8 * apart.typical < apart.expected.rms) return apart;
+      // Between a float model and a quantized one, small elements are always lost. A whole part must be.
+      const bool is_few = is_quantized_pair() && (apart.mismatches < 8 || 100 * apart.mismatches < apart.elements ||
+                                                  256 * apart.typical > apart.expected.rms);
+      if (!apart.passed && !is_few && 8 * apart.typical < apart.expected.rms) return apart;
     }
     return figures;
   };

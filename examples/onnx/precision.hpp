@@ -12,8 +12,8 @@ using comparator = culprit::comparator<value>;
 /// The rule for each value of a model: the one that was asked for, with tolerances that follow the value's precision.
 class value_rules {
  public:
-  /// `of_second` is the precision of a second model, if that is narrower than `m`.
-  value_rules(const model& m, const find_request& request, precision of_second = precision::full);
+  /// `narrowed` has the precision of each output of `m` that a second model computes in a narrower one.
+  value_rules(const model& m, const find_request& request, std::map<std::string, precision> narrowed = {});
 
   [[nodiscard]] culprit::stock_rule rule_of(const std::string& name) const;
   /// It refers to this object.
@@ -22,6 +22,7 @@ class value_rules {
   [[nodiscard]] culprit::comparator<batch> for_search(const sample_set& inputs) const;
   /// The lowest precision that feeds every output.
   [[nodiscard]] precision of_outputs() const;
+  [[nodiscard]] bool is_quantized_pair() const { return of_second_ == precision::byte; }
   /// The outputs' rules, as in "scaled (rtol 0.05)".
   [[nodiscard]] std::string text() const;
 
@@ -35,7 +36,8 @@ class value_rules {
   const model& model_;
   rule_request asked_;
   precision of_backends_;
-  bool is_quantized_pair_;
+  std::map<std::string, precision> narrowed_;
+  precision of_second_ = precision::full;  // the narrowest of those, which goes for all inner values
   std::unordered_map<std::string, value_precision> values_;
 };
 

@@ -41,6 +41,15 @@ std::size_t write_on_failing_sample(const subject& hunted, const culprit::report
   const find_request& request = hunted.request;
   if (!all.part.outputs().empty())
     all.label.rule = hunted.rules.rule_of(culprit::detail::judged_value(report, all.culprit));
+  const culprit::outcome& evidence = all.culprit != nullptr ? all.culprit->evidence : report.smallest_failing.value();
+  // It passed by its mean, and failed in its small elements.
+  if (std::holds_alternative<culprit::rules::nmse>(all.label.rule) && evidence.difference &&
+      evidence.difference->typical > 0)
+    all.label.rule = culprit::rules::scaled{0.5};
+  // The truth cannot be had from the second model's piece.
+  if (const auto* three_way = std::get_if<culprit::rules::three_way>(&all.label.rule);
+      three_way != nullptr && request.second)
+    all.label.rule = culprit::rules::allclose{three_way->tol, three_way->tol, true};
   const auto start = [&] { return hunted.runtimes.start(request.candidate, request.worker, request.scratch()); };
   std::size_t sample = 0;
   for (const backend candidate = start(); sample + 1 < hunted.inputs.size(); ++sample) {

@@ -99,12 +99,16 @@ class splicer {
       for (const std::uint32_t m : pair_.pieces.pieces[number].outputs) {
         const auto& match = pair_.pieces.matches[m];
         results.push_back(match.value.first);
-        const std::string& theirs = pair_.second.whole.handle(match.value.second);
+        const std::string theirs = m < pair_.pieces.input_count + pair_.pieces.output_count
+                                       ? declare_output(match)
+                                       : pair_.second.whole.handle(match.value.second);
         if (replaced.insert(theirs).second)
           link(marked(first_.handle(match.value.first)), theirs, match, match.type.second);
       }
     }
     set_aside(replaced);
+    // They may have been inferred from the fault.
+    if (!restored.empty()) proto_.mutable_graph()->clear_value_info();
     culprit::region_ids ids =
         culprit::detail::cut(first_.index(), pair_.pieces.ops_of(restored, culprit::side::reference), {});
     for (const culprit::value_id v : results) {
@@ -124,6 +128,25 @@ class splicer {
  private:
   static std::string marked(const std::string& name) { return name.empty() ? name : name + std::string(restored_mark); }
 
+  /// The second model may declare what its fault gives. It keeps its name, unless that is an input's too.
+  std::string declare_output(const culprit::detail::value_match& match) {
+    const std::string& theirs = pair_.second.whole.handle(match.value.second);
+    const std::string& own = first_.handle(match.value.first);
+    const bool is_input = pair_.second.whole.index().kind(pair_.second.whole.index().producer(match.value.second)) ==
+                          culprit::node_kind::input;
+    std::string name = !is_input                                         ? theirs
+                       : pair_.models.second.declaration(own) == nullptr ? own
+                                                                         : own + "/culprit.output";
+    for (auto& output : *proto_.mutable_graph()->mutable_output()) {
+      if (output.name() != theirs) continue;
+      output = *pair_.models.first.declaration(own);
+      output.set_name(name);
+      if (match.type.second)
+        output.mutable_type()->mutable_tensor_type()->set_elem_type(culprit::detail::onnx_code(*match.type.second));
+    }
+    return name;
+  }
+
   /// The two names become one, unless the value must be converted between them.
   void link(const std::string& from, const std::string& to, const culprit::detail::value_match& match,
             std::optional<culprit::dtype> type) {
@@ -133,8 +156,8 @@ class splicer {
     } else if (!aliases_.try_emplace(is_incoming ? to : from, is_incoming ? from : to).second) {
       ::onnx::NodeProto& node = *links_.add_node();
       node.set_op_type("Identity");
-      node.add_input(aliases_.at(from));
-      node.add_output(to);
+      node.add_input(is_incoming ? from : aliases_.at(from));
+      node.add_output(is_incoming ? aliases_.at(to) : to);
     }
   }
 

@@ -25,6 +25,18 @@ batch_backend blaming_missing_kernels(const batch_backend& runtime) {
   };
 }
 
+std::map<std::string, precision> narrowed_outputs(const culprit::detail::by_side<model>& models) {
+  const culprit::indexed_graph first(models.first), second(models.second);
+  const pairing ends = culprit::detail::pair_ends({first.shared_index(), second.shared_index()});
+  const std::vector<precision> before = narrowest_behind(first), after = narrowest_behind(second);
+  std::map<std::string, precision> out;
+  for (const auto& output : std::span(ends.matches).last(ends.output_count)) {
+    const precision now = after[to_index(output.value.second)];
+    if (now > before[to_index(output.value.first)]) out[first.handle(output.value.first)] = now;
+  }
+  return out;
+}
+
 /// Both models run on the reference for this, since the candidate may be slow or wrong.
 void match(model_pair& pair, const subject& hunted, double rounding) {
   namespace detail = culprit::detail;
@@ -67,11 +79,9 @@ int find_between(const launcher& runtimes, const find_request& request) {
   const culprit::detail::by_side<model> models{culprit::onnx::map_model(request.model),
                                                with_float_views(culprit::onnx::map_model(*request.second))};
   const sample_set inputs = samples_for(models.first, request);
-  const precision narrowest = narrowest_in(models.second);
-  const precision narrowed = narrowest > narrowest_in(models.first) ? narrowest : precision::full;
-  const value_rules rules(models.first, request, narrowed);
+  const value_rules rules(models.first, request, narrowed_outputs(models));
   const subject hunted(runtimes, request, inputs, rules);
-  const double rounding = narrowed == precision::byte ? 0.02 : rounding_of(rules.of_outputs());
+  const double rounding = rules.is_quantized_pair() ? 0.02 : rounding_of(rules.of_outputs());
 
   model_pair pair{
       models,
@@ -87,8 +97,7 @@ int find_between(const launcher& runtimes, const find_request& request) {
   culprit::report on_pieces = hunt_in(pieces, runtimes, request);
   std::optional<repairer> repair;
   if (!is_interrupted()) repair.emplace(pair, whole, hunted, on_pieces);
-  if (repair && narrowed != precision::full && !on_pieces && on_pieces.stopped.empty())
-    repair->rank_by_measure(on_pieces.drift);
+  if (repair && rounding > 0 && !on_pieces && on_pieces.stopped.empty()) repair->rank_by_measure(on_pieces.drift);
 
   culprit::report report =
       culprit::detail::report_translator(whole, culprit::detail::attributes_in(pair.first.whole))(on_pieces);

@@ -66,15 +66,21 @@ value_precision result_of(const model& m, const model::entry& e, const std::vect
 
 }  // namespace
 
-precision narrowest_in(const model& m) {
-  precision lowest = precision::full;
-  for (const auto& [name, known] : precisions_in(m)) lowest = std::max({lowest, known.lowest, known.type});
-  for (const model::entry& e : m.entries()) {
+std::vector<precision> narrowest_behind(const culprit::indexed_graph<model>& whole) {
+  const auto known = precisions_in(whole.graph());
+  const culprit::graph_index& index = whole.index();
+  std::vector<precision> out(index.value_count());
+  for (std::size_t id = 0; id < index.node_count(); ++id) {
+    const auto n = static_cast<culprit::node_id>(id);
+    precision lowest = precision::full;
     for (const char* sign : {"Dequantize", "Integer", "NBits", "Quantized", "Bnb4"}) {
-      if (e.node != nullptr && e.node->op_type().find(sign) != std::string::npos) return precision::byte;
+      if (index.op(n).find(sign) != std::string_view::npos) lowest = precision::byte;
     }
+    for (const culprit::value_id v : index.inputs(n)) lowest = std::max(lowest, out[to_index(v)]);
+    for (const culprit::value_id v : index.outputs(n))
+      out[to_index(v)] = std::max({lowest, known.at(whole.handle(v)).lowest, known.at(whole.handle(v)).type});
   }
-  return lowest;
+  return out;
 }
 
 std::unordered_map<std::string, value_precision> precisions_in(const model& m) {

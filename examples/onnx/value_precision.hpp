@@ -19,8 +19,8 @@ struct value_precision {
   double step = 0;                   ///< if it was just dequantized, the size of one step
 };
 
-/// Of all its weights and values.
-precision narrowest_in(const model& m);
+/// By value id: of all the weights and values that it is made from.
+std::vector<precision> narrowest_behind(const culprit::indexed_graph<model>& whole);
 
 /// The relative error that a sound op may add.
 inline double rounding_of(precision lowest) {

@@ -138,6 +138,26 @@ def test_an_output_that_was_folded_away_is_put_back(tmp_path):
     assert nmse(tmp_path / "model.onnx", tmp_path / "fixed.onnx", feeds(1)[0]) == 0
 
 
+def test_a_narrow_value_that_feeds_no_output_loosens_nothing(tmp_path):
+    second = scale(convnet(), "w2", 1.01)
+    second.graph.node.append(node("Cast", "v5", "half", to=onnx.TensorProto.FLOAT16))
+    second.graph.output.append(value("half", SHAPE, onnx.TensorProto.FLOAT16))
+    assert between(tmp_path, convnet(), second).culprits == [["c2"]]
+
+
+@pytest.mark.parametrize("last", [node("Cast", "c0", "v1", to=6), node("Flatten", "c0", "v1"), None])
+def test_a_repair_does_not_keep_what_the_fault_declared(tmp_path, last):
+    second = convnet(1)
+    del second.graph.node[1], second.graph.output[0]
+    second.graph.node.extend([last] if last else [])
+    second.graph.output.append(onnx.ValueInfoProto(name="v1") if last else value("v0", SHAPE))
+    flags = ["--fixed", tmp_path / "fixed.onnx", "--rule", "fp64", "--repro", tmp_path / "bug"]
+    assert between(tmp_path, convnet(1), onnx.shape_inference.infer_shapes(second), *flags).status == 1
+    onnx.checker.check_model(tmp_path / "fixed.onnx", full_check=True)
+    assert nmse(tmp_path / "model.onnx", tmp_path / "fixed.onnx", feeds(1)[0]) == 0
+    assert not last or tool("run", tmp_path / "bug/1").returncode == 1
+
+
 def test_strangers_are_refused(tmp_path):
     names = {f"{stem}{i}": f"{stem}{stem}{i}" for stem in "cv" for i in range(1, 5)}
     between(tmp_path, convnet(), renamed(convnet(seed=7), names)).assert_refused("nothing to do with each other")

@@ -52,6 +52,16 @@ class matcher {
     bool reads_weights = false;
   };
 
+  struct trial_result {
+    std::optional<value_id> partner{};
+    double error = infinity;  // of the follower that it helped most
+    bool helps_weights = false;
+  };
+
+  [[nodiscard]] bool reads_weights(node_id n) const {
+    return ranges::any_of(graph_.inputs(n), [&](value_id v) { return runs_.is_static(v); });
+  }
+
   void enter(std::size_t m) {
     value_match& match = pair_.matches[m];
     is_taken_[to_index(match.value.first)] = true;
@@ -115,7 +125,7 @@ class matcher {
 
   void inherit(facts& own, node_id maker) const {
     const auto rank = [&](value_id v) { return std::pair(first_.form(v).is_telling(), first_.graph.producer(v)); };
-    own.error = 0;
+    own = {own.match, own.hint, own.match ? own.behind : std::nullopt};
     for (const value_id input : graph_.inputs(maker)) {
       const facts& source = facts_[to_index(input)];
       own.error = std::max(own.error, source.error);
@@ -151,13 +161,27 @@ class matcher {
     if (gap <= quiet) {
       own.error = gap;
       is_stale_ = is_stale_ || gap > floor_;  // or errors could creep up
-      quiet_with_weights_ += own.reads_weights ? 1U : 0U;
+      shared_weights_ += own.reads_weights ? 1U : 0U;
       return accept(*nearest, v, form);
     }
-    if (const auto partner = partner_by_trial(v, at, form, namesake, gap)) {
-      accept(*partner, v, form);
-      is_stale_ = true;
+    const trial_result found = try_partners(v, at, form, namesake, gap);
+    if (!found.partner || (found.partner != namesake && is_better_later(v, at, found))) return;
+    shared_weights_ += found.helps_weights ? 1U : 0U;
+    accept(*found.partner, v, form);
+    is_stale_ = true;
+  }
+
+  /// A step that changes little, such as a bias, can let the value before it pass for the value after it.
+  bool is_better_later(value_id v, std::size_t at, const trial_result& found) {
+    for (int step = 0; step < 3 && graph_.readers(v).size() == 1; ++step) {
+      const node_id reader = graph_.readers(v).front();
+      at = static_cast<std::size_t>(std::ranges::lower_bound(ops_, reader) - ops_.begin());
+      v = graph_.outputs(reader).empty() ? v : graph_.outputs(reader).front();
+      if (at >= window_end_ || !known_.contains(v) || facts_[to_index(v)].match) return false;
+      inherit(facts_[to_index(v)], reader);
+      if (1.25 * try_partners(v, at, tools_.form_of(known_.at(v)), std::nullopt, 0).error < found.error) return true;
     }
+    return false;
   }
 
   void note_output(value_id v, const any_value& held, const value_form& form) {
@@ -236,6 +260,12 @@ class matcher {
     std::vector<value_id> out = open_for(v);
     std::erase_if(out,
                   [&](value_id other) { return other == namesake || (is_known && !first_.form(other).fits(form)); });
+    // An accumulator that is yet to be scaled is no value of the first graph.
+    std::erase_if(out, [&](value_id other) {
+      const comparison figures =
+          is_known && form.is_float() ? tools_.measure(first_[other], known_.at(v)) : comparison();
+      return figures.passed && figures.nmse > 1e5;
+    });
     // The earliest ones, and the one that is most like it.
     if (is_known && out.size() > most) {
       const auto likeness = [&](value_id other) {
@@ -248,31 +278,28 @@ class matcher {
     return out;
   }
 
-  std::optional<value_id> partner_by_trial(value_id v, std::size_t at, const value_form& form,
-                                           std::optional<value_id> namesake, double gap) {
+  trial_result try_partners(value_id v, std::size_t at, const value_form& form, std::optional<value_id> namesake,
+                            double gap) {
     constexpr std::size_t most_in_vain = 200;
     const std::vector<value_id> candidates = candidates_for(v, form, namesake);
-    if (candidates.empty() || failed_trials_ > most_in_vain) return std::nullopt;
+    if (candidates.empty() || failed_trials_ > most_in_vain) return {};
     const std::vector<node_id> followers = followers_of(v, at);
     const std::vector<value_id> results = observable(graph_, followers);
     const std::vector<double> free = gaps_of(results, known_, first_.following(facts_[to_index(v)].behind));
     // What follows is right, so this is only a step on the way.
     if (!namesake && gap > 0.5 &&
         ranges::any_of(free, [&](double g) { return g <= std::max(floor_, 2 * facts_[to_index(v)].error); }))
-      return std::nullopt;
+      return {};
 
     const auto has_namesake = [&](value_id later) {
       const auto other = first_.named(graph_.name(later));
       return other && !is_taken_[to_index(*other)];
     };
-    if (!namesake && true_names_ > 4 * false_names_ &&
-        ranges::any_of(first_few(results, 2), has_namesake))
-      return std::nullopt;
+    if (!namesake && true_names_ >= 4 * false_names_ && ranges::any_of(first_few(results, 2), has_namesake)) return {};
 
     // Any error may fade on its way, so help must be plain; as plain as the rounding lets it be.
     const double clear_gain = std::clamp(0.1 / floor_, 2.0, 100.0);
-    std::optional<value_id> best;
-    double least = infinity;
+    trial_result best;
     bool namesake_harms = false, namesake_fits = false;
     for (const value_id other : candidates) {
       value_map tried = known_;
@@ -281,9 +308,12 @@ class matcher {
       runs_.add_results(followers, tried);
       const std::vector<double> forced = gaps_of(results, tried, first_.following(other));
       double helped = infinity;
-      bool harms = false;
+      bool harms = false, helps_weights = false;
       for (std::size_t i = 0; i < results.size(); ++i) {
-        if (forced[i] <= (other == namesake ? 4 : 1) * floor_ && clear_gain * forced[i] < free[i]) helped = std::min(helped, forced[i]);
+        if (forced[i] <= (other == namesake ? 4 : 1) * floor_ && clear_gain * forced[i] < free[i]) {
+          helped = std::min(helped, forced[i]);
+          helps_weights = helps_weights || reads_weights(graph_.producer(results[i]));
+        }
         harms = harms || (free[i] <= 4 * floor_ && forced[i] > 4 * free[i] + floor_ && forced[i] < infinity &&
                           !is_copy(results[i], tried, other));
       }
@@ -292,15 +322,15 @@ class matcher {
         namesake_fits = forced.empty() || std::ranges::min(forced) <= 4 * floor_;
       }
       ++failed_trials_;
-      if (!harms && 2 * helped < least) std::tie(best, least) = std::pair(other, helped);
-      if (least <= floor_) break;
+      if (!harms && 2 * helped < best.error) best = {other, helped, helps_weights};
+      if (best.error <= floor_ / 8) break;
     }
     // Where every layer is wrong nothing can be helped, and names alone keep the pieces small.
     constexpr std::size_t long_stretch = 8;
     const bool is_lost = !runs_.has_run() || facts_[to_index(v)].unmatched_behind >= long_stretch;
     const bool is_named_well =
         namesake && trusts_names() && !namesake_harms && (namesake_fits || (is_lost && has_same_op(*namesake, v)));
-    return best || !is_named_well ? best : namesake;
+    return best.partner || !is_named_well ? best : trial_result{namesake};
   }
 
   /// A follower that only hands on what was put in is no evidence either way.
@@ -322,11 +352,9 @@ class matcher {
   }
 
   void check_related() {
-    const auto with_weights = std::ranges::count_if(ops_, [&](node_id n) {
-      return ranges::any_of(graph_.inputs(n), [&](value_id v) { return runs_.is_static(v); });
-    });
+    const auto with_weights = std::ranges::count_if(ops_, [&](node_id n) { return reads_weights(n); });
     const bool shares_a_step =
-        quiet_with_weights_ > 0 || (with_weights < 2 && pair_.matches.size() > pair_.input_count + pair_.output_count);
+        shared_weights_ > 0 || (with_weights < 2 && pair_.matches.size() > pair_.input_count + pair_.output_count);
     if (shares_a_step || std::min(ops_.size(), first_.graph.ops().size()) < 3 || 2 * true_names_ >= ops_.size() ||
         !has_foreign_outputs())
       return;
@@ -348,7 +376,7 @@ class matcher {
   value_map known_;
   std::size_t window_end_ = 0, forced_ = 0;
   bool is_stale_ = true;
-  std::size_t true_names_ = 0, false_names_ = 0, quiet_with_weights_ = 0, failed_trials_ = 0;
+  std::size_t true_names_ = 0, false_names_ = 0, shared_weights_ = 0, failed_trials_ = 0;
 };
 
 }  // namespace culprit::detail

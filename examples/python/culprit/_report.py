@@ -1,0 +1,58 @@
+"""The answer of a search."""
+
+import html
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: str
+    source: list[str] = field(default_factory=list)  # "file:line" frames, the innermost last
+
+
+@dataclass(frozen=True)
+class Culprit:
+    nodes: list[Node]
+    failure: str  # mismatch, error, crash or timeout
+    message: str  # what the backend raised, if it did
+
+
+@dataclass(repr=False)
+class Report:
+    """True if the verdict is "clean". The others are "found", "drift" and "unexplained"."""
+
+    verdict: str
+    probes: int
+    culprits: list[Culprit]
+    cure: list[str]  # with these turned off, the whole model passed
+    text: str
+    pages: list[str]  # the HTML report of each graph that was searched
+    details: list[dict[str, Any]]  # and its JSON report
+
+    def __bool__(self) -> bool:
+        return self.verdict == "clean"
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        frame = '<iframe sandbox srcdoc="{}" style="width:100%;height:40em;border:0"></iframe>'
+        return f"<pre>{html.escape(self.text)}</pre>" + "".join(frame.format(html.escape(page)) for page in self.pages)
+
+
+def culprits_in(document: dict[str, Any], sources: dict[str, list[str]]) -> list[Culprit]:
+    return [
+        Culprit(
+            [Node(node["name"], node["op"], sources.get(node["name"], [])) for node in found["nodes"]],
+            found["failure"],
+            found["evidence"].get("message", ""),
+        )
+        for found in document["culprits"]
+    ]
+
+
+def report_of(document: dict[str, Any], text: str, page: str) -> Report:
+    culprits, cure = culprits_in(document, {}), document.get("cure", [])
+    return Report(document["verdict"], document["probes"], culprits, cure, text.rstrip(), [page], [document])

@@ -1,0 +1,159 @@
+"""Regions of an FX graph, as modules of their own."""
+
+import operator
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+
+from ._job import Backend
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def example_of(node: fx.Node) -> Any:
+    return node.meta.get("val", node.meta.get("example_value"))
+
+
+def op_of(node: fx.Node) -> str:
+    is_aten = isinstance(node.target, torch._ops.OpOverload)
+    return str(node.target) if is_aten else getattr(node.target, "__name__", str(node.target))
+
+
+def source_of(node: fx.Node) -> list[str]:
+    """A node that the compiler has added, such as the write to a buffer, goes with its neighbour."""
+    for near in (node, *reversed(node.all_input_nodes), *node.users):
+        frames = re.findall(r'File "(.*)", line (\d+)', near.meta.get("stack_trace") or "")
+        if frames and (near is node or near.op != "placeholder"):
+            return [f"{file}:{line}" for file, line in frames]
+    return []
+
+
+def is_inner_view(node: fx.Node) -> bool:
+    """A view that is only a step within one of the user's ops, such as the expand in repeat_interleave."""
+    origins = [each.meta.get("source_fn_stack") for each in (node, *node.users)]
+    return (
+        getattr(node.target, "is_view", False) and len(origins) == 2 and bool(origins[0]) and origins[0] == origins[1]
+    )
+
+
+@dataclass
+class Cut:
+    """It takes the values of the region's inputs, and then those of the `sizes`."""
+
+    module: fx.GraphModule
+    sizes: list[fx.Node]
+    static_axes: list[list[int]]  # by input
+    dynamic: bool
+
+    def compiled(self, backend: Backend) -> Callable[..., Any]:
+        run = torch.compile(self.module, backend=backend, dynamic=self.dynamic)
+
+        def call(*values: Any) -> Any:
+            for value, axes in zip(values, self.static_axes if self.dynamic else [], strict=False):
+                for axis in axes:
+                    torch._dynamo.mark_static(value, axis)
+            return run(*values)
+
+        return call
+
+
+class Outline:
+    """An FX graph as the search sees it. Sizes, submodules and the unpacking of tuples are no ops: they travel with
+    the ops that need them."""
+
+    def __init__(self, module: fx.GraphModule) -> None:
+        self.module = module
+        self.nodes = list(module.graph.nodes)
+        self.travelling: set[fx.Node] = set()
+        for node in self.nodes:
+            example = example_of(node)
+            if isinstance(example, SYMBOLIC) and (node.op == "placeholder" or self._is_size(node)):
+                self.travelling.add(node)
+            if node.op == "get_attr" and not isinstance(self.attribute(node), torch.Tensor):
+                self.travelling.add(node)
+        plain = [node for node in self.nodes if node not in self.travelling]
+        self.inputs = [node for node in plain if node.op in ("placeholder", "get_attr")]
+        self.ops = [node for node in plain if node.op.startswith("call") and not self._unpacks(node)]
+        self.dynamic = any(isinstance(example_of(node), torch.SymInt) for node in self.travelling)
+
+    def _is_size(self, node: fx.Node) -> bool:
+        return bool(node.all_input_nodes) and all(source in self.travelling for source in node.all_input_nodes)
+
+    @staticmethod
+    def _is_tuple(node: fx.Node) -> bool:
+        is_unpacked = all(user.target is operator.getitem and isinstance(user.args[1], int) for user in node.users)
+        return (
+            node.op.startswith("call")
+            and isinstance(example_of(node), tuple | list)
+            and bool(node.users)
+            and is_unpacked
+        )
+
+    def _unpacks(self, node: fx.Node) -> bool:
+        whole = node.args[0] if node.target is operator.getitem else None
+        return isinstance(whole, fx.Node) and self._is_tuple(whole) and not self._unpacks(whole)
+
+    def attribute(self, node: fx.Node) -> Any:
+        return operator.attrgetter(str(node.target))(self.module)
+
+    def results(self, op: fx.Node) -> list[fx.Node]:
+        return list(op.users) if self._is_tuple(op) else [op]
+
+    def reads(self, op: fx.Node) -> list[fx.Node]:
+        return [source for source in op.all_input_nodes if source not in self.travelling]
+
+    def cut(self, ops: Iterable[fx.Node], inputs: list[fx.Node], outputs: list[fx.Node], copied: set[fx.Node]) -> Cut:
+        """Outputs in `copied` are cloned when they are made, since a later op writes to their memory."""
+        graph = fx.Graph()
+        made = {node: graph.placeholder(node.name) for node in inputs}
+        sizes: list[fx.Node] = []
+        shapes = [getattr(example_of(node), "shape", ()) for node in inputs]
+        # A size that is read from an input stays the same symbol, which a number would not.
+        axes = {
+            str(size): (made[node], axis)
+            for node, shape in zip(inputs, shapes, strict=True)
+            for axis, size in enumerate(shape)
+            if isinstance(size, torch.SymInt)
+        }
+
+        def fetch(node: fx.Node) -> fx.Node:
+            if node in made:
+                return made[node]
+            if isinstance(example_of(node), torch.SymInt) and str(example_of(node)) in axes:
+                made[node] = graph.call_method("size", axes[str(example_of(node))])
+            elif node.op == "placeholder":
+                sizes.append(node)
+                with (
+                    graph.inserting_after(graph.find_nodes(op="placeholder")[-1])
+                    if len(inputs) + len(sizes) > 1
+                    else graph.inserting_before(None)
+                ):
+                    made[node] = graph.placeholder(node.name)
+            else:
+                for source in node.all_input_nodes:
+                    fetch(source)
+                made[node] = graph.node_copy(node, made.__getitem__)
+                made[node].meta, made[node].type = {}, None
+            return made[node]
+
+        exposed = {}
+        for op in ops:
+            for result in self.results(op):
+                fetch(result)
+                if result in copied and result in outputs:
+                    exposed[result] = graph.call_function(torch.ops.aten.clone.default, (made[result],))
+        graph.output(tuple(exposed.get(node) or fetch(node) for node in outputs))
+        static = [[axis for axis, size in enumerate(shape) if not isinstance(size, torch.SymInt)] for shape in shapes]
+        return Cut(fx.GraphModule(self.module, graph), sizes, static, self.dynamic)
+
+
+def draws_numbers(op: fx.Node) -> bool:
+    """Whether it may. Attention without dropout is tagged as random too."""
+    if not isinstance(op.target, torch._ops.OpOverload) or torch.Tag.nondeterministic_seeded not in op.target.tags:
+        return False
+    names = [argument.name for argument in op.target._schema.arguments]
+    return "dropout_p" not in names or bool({**dict(zip(names, op.args, strict=False)), **op.kwargs}.get("dropout_p"))

@@ -1,0 +1,83 @@
+"""A model that is compiled, but for some ops."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+
+from ._capture import at_level
+from ._cutting import Outline, draws_numbers, op_of, source_of
+from ._job import Backend
+
+
+class Mark(NamedTuple):
+    """An op, in terms that survive tracing the model again."""
+
+    graph: tuple[str, ...]
+    name: str
+    op: str
+    source: tuple[str, ...]
+
+
+def mark_of(outline: Outline, op: fx.Node) -> Mark:
+    return Mark(tuple(each.name for each in outline.ops), op.name, op_of(op), tuple(source_of(op)))
+
+
+def _eager_ops(outline: Outline, marks: set[Mark]) -> set[fx.Node]:
+    """In a graph that was not searched, as when other shapes are traced, ops go by their place in the source."""
+    graph = tuple(op.name for op in outline.ops)
+    if names := {mark.name for mark in marks if mark.graph == graph}:
+        return {op for op in outline.ops if op.name in names}
+    places = {(mark.op, mark.source) for mark in marks}
+    return {op for op in outline.ops if (op_of(op), tuple(source_of(op))) in places}
+
+
+def _in_parts(module: fx.GraphModule, marks: set[Mark], backend: Backend) -> Callable[..., Any]:
+    outline = Outline(module)
+    eager = _eager_ops(outline, marks) | set(filter(draws_numbers, outline.ops))
+    end = outline.nodes[-1]
+    parts = []
+    for is_eager, members in itertools.groupby(outline.ops, eager.__contains__):
+        ops = list(members)
+        inside = {*ops, *(result for op in ops for result in outline.results(op))}
+        inputs = list(dict.fromkeys(source for op in ops for source in outline.reads(op) if source not in inside))
+        outputs = [result for op in ops for result in outline.results(op) if not inside.issuperset(result.users)]
+        cut = outline.cut(ops, inputs, outputs, set())
+        parts.append((cut.module if is_eager else cut.compiled(backend), inputs + cut.sizes, outputs))
+    last = outline.cut([], outline.reads(end), end.all_input_nodes, set())
+    parts.append((last.module, outline.reads(end) + last.sizes, end.all_input_nodes))
+    placeholders = module.graph.find_nodes(op="placeholder")
+    constants = {node: outline.attribute(node) for node in outline.inputs if node.op == "get_attr"}
+    last_use = {node: number for number, (_, inputs, _) in enumerate(parts[:-1]) for node in inputs}
+    last_use |= dict.fromkeys(parts[-1][1], len(parts))
+
+    def run(*args: Any) -> Any:
+        known = constants | dict(zip(placeholders, args, strict=True))
+        for number, (part, inputs, outputs) in enumerate(parts):
+            known.update(zip(outputs, part(*(known[node] for node in inputs)), strict=True))
+            for node in inputs:
+                if last_use[node] == number:
+                    del known[node]
+        return fx.map_arg(end.args[0], known.__getitem__)
+
+    return run
+
+
+def _without_autograd(run: Callable[..., Any]) -> Callable[..., Any]:
+    """An ATen graph has had its gradients and its casts worked out already."""
+
+    def call(*args: Any) -> Any:
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            return run(*(arg.detach() if isinstance(arg, torch.Tensor) else arg for arg in args))
+
+    return call
+
+
+def healing_backend(level: str, marks: set[Mark], backend: Backend) -> Callable[..., Any]:
+    def compile_graph(module: fx.GraphModule) -> Callable[..., Any]:
+        run = _in_parts(module, marks, backend)
+        return run if level == "dynamo" else _without_autograd(run)
+
+    return at_level(level, compile_graph)

@@ -1,0 +1,130 @@
+"""A culprit as a script that needs only torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ._cutting import Cut
+from ._job import Job
+
+SCRIPT = '''#!/usr/bin/env python3
+"""Exits with 1 if compiling `forward` changes its results, and with 0 if not. Try --backend eager."""
+
+import argparse
+import math  # noqa: F401
+import operator  # noqa: F401
+import os
+import pkgutil
+import sys
+import types
+from math import inf, nan  # noqa: F401
+from pathlib import Path
+
+import torch
+from torch import device  # noqa: F401
+
+FOUND_WITH = {version!r}
+SOURCE_LINES = {frames!r}
+BACKEND, DYNAMIC, STATIC_AXES = {backend!r}, {dynamic!r}, {static_axes!r}
+RULE, RTOL, ATOL, THRESHOLD = {rule!r}
+
+
+{code}
+
+
+def agree(e, a):
+    if not isinstance(e, torch.Tensor):
+        return e == a
+    if (e.shape, e.dtype) != (a.shape, a.dtype):
+        return False
+    if not (e.is_floating_point() or e.is_complex()):
+        return e.equal(a)
+    rtol = RTOL if RTOL is not None else {{2: 0.03, 8: 1e-6}}.get(e.real.itemsize if e.is_complex() else e.itemsize, 1e-3)
+    e, a = (t.to(torch.cdouble if t.is_complex() else torch.double) for t in (e, a))
+    size = e[e.isfinite()].abs()
+    if RULE in ("nmse", "cosine") and e.isfinite().equal(a.isfinite()):
+        most = (THRESHOLD or 1e-7) if RULE == "nmse" else 2 - 2 * (THRESHOLD or 0.99)
+        return (a - e)[e.isfinite()].abs().square().sum() <= most * size.square().sum()
+    typical = size[size > 0].median().nan_to_num(1e-3).item()
+    rtol, atol = (0, 0) if RULE in ("exact", "ulp") else (rtol, rtol * typical if ATOL is None else ATOL)
+    return a.allclose(e, rtol, atol, equal_nan=True)
+
+
+def differs(backend):
+    def load():
+        return torch.load(Path(__file__).with_name("inputs.pt"))
+
+    expected, values = forward(modules, *load()), load()
+    for value, axes in zip(values, STATIC_AXES if DYNAMIC else []):
+        for axis in axes:
+            torch._dynamo.mark_static(value, axis)
+    actual = torch.compile(forward, backend=backend, dynamic=DYNAMIC)(modules, *values)
+    for e, a in zip(expected, actual):
+        if not agree(e, a):
+            print("eager:", e, "compiled:", a, sep="\\n")
+            return True
+    print("the results agree")
+    return False
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", default=BACKEND, required=BACKEND is None, help="a name, or MODULE:FUNCTION")
+    name = parser.parse_args().backend
+    try:
+        chosen = pkgutil.resolve_name(name) if ":" in name else name
+        torch._dynamo.lookup_backend(chosen)
+    except Exception as problem:
+        parser.error(f"cannot find the backend: {{problem}}")
+    # In a child, so that a crash gives 1 too.
+    if os.fork():
+        sys.exit(os.wait()[1] != 0)
+    with torch.no_grad():
+        sys.exit(differs(chosen))
+'''
+
+
+def _code_of(module: torch.fx.GraphModule, name: str) -> tuple[str, str]:
+    """Its function after those of its submodules, and an expression for its `self`."""
+    texts, members = [], []
+    for key, child in module.named_children():
+        if isinstance(child, torch.fx.GraphModule):
+            text, inner = _code_of(child, f"{name}_{key}")
+            texts += [text, f"{name}_{key}_modules = {inner}"]
+            members.append(f"{key}=lambda *args: {name}_{key}({name}_{key}_modules, *args)")
+    code = module.code[module.code.index("def forward(") :].strip().replace("def forward(", f"def {name}(", 1)
+    return "\n\n\n".join([*texts, code]), f"types.SimpleNamespace({', '.join(members)})"
+
+
+def _name_of(backend: Any) -> str | None:
+    if isinstance(backend, str):
+        return backend
+    name = getattr(backend, "__qualname__", "<none>")
+    return None if "<" in name or backend.__module__ == "__main__" else f"{backend.__module__}:{name}"
+
+
+@dataclass
+class Reproducer:
+    script: str
+    values: list[Any]
+
+    @staticmethod
+    def of(cut: Cut, values: list[Any], job: Job, frames: list[str]) -> "Reproducer":
+        code, modules = _code_of(cut.module, "forward")
+        script = SCRIPT.format(
+            version=str(torch.__version__),
+            frames=list(dict.fromkeys(frames)),
+            backend=_name_of(job.backend),
+            dynamic=cut.dynamic,
+            static_axes=cut.static_axes,
+            rule=tuple(job.rule),
+            code=f"{code}\n\n\nmodules = {modules}",
+        )
+        return Reproducer(script, values)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        (folder / "repro.py").write_text(self.script, encoding="utf-8")
+        torch.save(self.values, folder / "inputs.pt")

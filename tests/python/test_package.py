@@ -1,0 +1,109 @@
+"""The parts of the Python package that need no PyTorch."""
+
+import re
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import culprit
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+sys.path.append(str(Path(__file__).parents[1] / "onnx"))
+from models import model, node, normal, pad_pool_model, value  # noqa: E402
+
+SOURCES = {"x": [], "twice": ["x"], "<root>": ["twice"], "less": ["<root>"]}
+
+
+def evaluate(name, x):
+    x *= 2  # in place, which must harm nothing
+    return np.sqrt(x) if name == "<root>" else x - 1
+
+
+def search(candidate):
+    return culprit.find(SOURCES.keys, SOURCES.get, [np.array([1.0, 4.0])], culprit.per_node(evaluate), candidate)
+
+
+def test_importing_needs_only_numpy():
+    code = "import culprit, sys; assert not {'torch', 'onnx', 'onnxruntime'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_compare_reads_any_layout_in_place():
+    expected = normal(1000, 1000)
+    actual = np.asfortranarray(expected)
+    actual.flags.writeable = False
+    tracemalloc.start()
+    assert culprit.compare(expected[::-1], actual[::-1], rule="exact")
+    assert tracemalloc.get_traced_memory()[1] < 100_000
+    tracemalloc.stop()
+    assert culprit.compare({"a": [1.0, "text"]}, {"a": [np.float32(1), "text"]})
+    assert culprit.compare(np.arange(3), np.arange(3).astype(">i4"))
+    assert not culprit.compare([1, "text"], [1, "other"])
+    assert culprit.compare(np.zeros(3), np.array([0, 2.0, 0]), atol=1).mismatches == 1
+    with pytest.raises(AssertionError, match=r"worst at \[1\]: expected 0, got 2"):
+        culprit.assert_close(np.zeros(3), np.array([0, 2.0, 0]))
+    with pytest.raises(ValueError, match="no such rule"):
+        culprit.compare(1, 1, rule="near")
+
+
+def test_find_names_a_wrong_node_and_draws_itself():
+    assert search(culprit.per_node(evaluate))
+    report = search(culprit.per_node(lambda name, x: x if name == "<root>" else evaluate(name, x)))
+    assert (report.verdict, report.probes, report.culprits[0].nodes) == ("found", 5, [culprit.Node("<root>", "")])
+    assert "<iframe" in report._repr_html_() and "<root>" not in report._repr_html_()
+
+
+def test_an_exception_keeps_its_text_and_an_interrupt_goes_through():
+    def raising(failure):
+        def run(name, x):
+            if name == "less":
+                raise failure
+            return evaluate(name, x)
+
+        return culprit.per_node(run)
+
+    assert search(raising(KeyError("no kernel é"))).culprits[0].message == "KeyError: 'no kernel é'"
+    assert search(raising(culprit.Unsupported("not yet"))).verdict == "unexplained"
+    with pytest.raises(KeyboardInterrupt):
+        search(raising(KeyboardInterrupt()))
+    with pytest.raises(culprit.Error, match="ZeroDivisionError: mine"):
+        culprit.find(SOURCES, SOURCES.get, [np.ones(2)], raising(ZeroDivisionError("mine")), raising(KeyError()))
+
+
+def test_the_tool_runs_the_installed_onnxruntime(tmp_path):
+    report = culprit.onnx.find(pad_pool_model(), {"x": normal(1, 2, 6, 6)}, repro=tmp_path / "bug")
+    assert ([n.op for n in report.culprits[0].nodes], report.cure) == (["Pad", "MaxPool"], ["Pad_Fusion"])
+    assert onnxruntime.__version__ in (tmp_path / "bug/1/report.md").read_text()
+    assert subprocess.run([Path(sys.executable).with_name("culprit-onnx"), "run", tmp_path / "bug/1"]).returncode == 1
+    with pytest.raises(culprit.BadInput, match="absent.onnx"):
+        culprit.onnx.find("absent.onnx")
+
+
+@pytest.mark.parametrize("failure", ["mismatch", "error", "crash"])
+def test_a_function_is_a_runtime(failure):
+    def runtime(path, feeds):
+        source = onnx.load(path)
+        for each in source.graph.node:
+            if each.op_type == "Sin":
+                each.op_type = "Cos"
+                assert failure != "error", "no sines here"
+                if failure == "crash":
+                    __import__("ctypes").string_at(0)
+        return onnxruntime.InferenceSession(source.SerializeToString()).run(None, feeds)
+
+    source = model([node("Neg", "x", "a"), node("Sin", "a", "y")], [value("x", [4])], [value("y", [4])])
+    (found,) = culprit.onnx.find(source, candidate=runtime).culprits
+    assert ([n.op for n in found.nodes], found.failure) == (["Sin"], failure)
+    assert {"mismatch": "", "error": "no sines here", "crash": "SIGSEGV"}[failure] in found.message
+
+
+def test_the_examples_of_the_readme_run(tmp_path):
+    onnx.save(pad_pool_model(), tmp_path / "model.onnx")
+    blocks = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "README.md").read_text(), re.S)
+    assert blocks
+    (tmp_path / "readme.py").write_text("\n".join(blocks))
+    subprocess.run([sys.executable, "readme.py"], cwd=tmp_path, check=True)

@@ -1,0 +1,147 @@
+"""Hunts in torch.compile. Planted faults need no code generation, so only a few tests use Inductor."""
+
+import ctypes
+import linecache
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import culprit.torch
+import pytest
+import torch
+from functorch.compile import make_boxed_func
+from torch import nn
+from torch._dynamo.backends.common import aot_autograd
+
+aten = torch.ops.aten
+
+
+def planting(target, replacement):
+    def spoil(module, _):
+        for node in module.graph.find_nodes(op="call_function", target=target):
+            node.target = replacement
+        module.recompile()
+        return make_boxed_func(module)
+
+    return aot_autograd(fw_compiler=spoil)
+
+
+def wrong_tanh(module, examples):
+    return planting(aten.tanh.default, aten.sin.default)(module, examples)
+
+
+def in_dynamos_graph(module, _):
+    for node in module.graph.find_nodes(op="call_function", target=torch.tanh):
+        node.target = torch.sin
+    module.recompile()
+    return module
+
+
+class Net(nn.Module):
+    def __init__(self, breaks=False):
+        super().__init__()
+        self.first, self.norm, self.last = nn.Linear(6, 8), nn.BatchNorm1d(8), nn.Linear(8, 3)
+        self.breaks = breaks
+
+    def forward(self, x, scale=1.0):
+        x = nn.functional.dropout(self.norm(self.first(x)), 0.25, self.training)
+        if self.breaks:
+            torch._dynamo.graph_break()
+        x = torch.tanh(x * scale)
+        return self.last(x.view(x.shape[0] * 2, 4).repeat(1, 2))
+
+
+@pytest.fixture(autouse=True)
+def afresh():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+
+def lines_of(report):
+    frames = [node.source[-1].rpartition(":") for found in report.culprits for node in found.nodes]
+    return [linecache.getline(file, int(line)).strip() for file, _, line in frames]
+
+
+def results(call, net, *args, **kwargs):
+    torch.manual_seed(1)
+    result = call(*args, **kwargs)
+    return result, torch.autograd.grad(result.square().sum(), list(net.parameters()))
+
+
+@pytest.mark.parametrize(("dynamic", "backend"), [(False, wrong_tanh), (True, wrong_tanh), (False, in_dynamos_graph)])
+def test_a_fault_is_found_on_its_line_past_breaks_buffers_and_random_ops(dynamic, backend):
+    net, x = Net(breaks=True), torch.randn(5, 6)
+    before = {name: tensor.clone() for name, tensor in net.state_dict().items()}
+    report = culprit.torch.find(net, (x,), backend, dynamic, gradients=True, kwargs={"scale": 2.0})
+    assert (report.verdict, report.stage) == ("found", "the compiler"), report
+    assert lines_of(report) == ["x = torch.tanh(x * scale)"]
+    culprit.assert_close(before, net.state_dict(), rule="exact")
+    for given in (x, torch.randn(7, 6)):
+        culprit.assert_close(results(net, net, given, scale=2.0), results(report.healed(), net, given, scale=2.0))
+
+
+def test_a_wrong_gradient_is_blamed_on_the_forward_line():
+    net, backend = Net().eval(), planting(aten.tanh_backward.default, aten.mul.Tensor)
+    assert culprit.torch.find(net, torch.randn(5, 6), backend)
+    report = culprit.torch.find(net, torch.randn(5, 6), backend, gradients=True)
+    assert lines_of(report) == ["x = torch.tanh(x * scale)"]
+
+
+def test_a_segfault_is_a_failure_like_any_other():
+    report = culprit.torch.find(Net().eval(), torch.randn(5, 6), planting(aten.tanh.default, crash))
+    assert [(found.nodes[0].op, found.failure) for found in report.culprits] == [("aten.tanh.default", "crash")]
+
+
+def crash(_):
+    ctypes.string_at(0)
+
+
+@pytest.mark.parametrize("form", ["exported", "traced"])
+def test_an_exported_program_and_a_graph_module_are_models(tmp_path, form):
+    net, x = Net().eval(), torch.randn(5, 6)
+    source = torch.export.export(net, (x,)) if form == "exported" else torch.fx.symbolic_trace(net)
+    report = culprit.torch.find(source, (x,), wrong_tanh)
+    assert [node.op for node in report.culprits[0].nodes] == ["aten.tanh.default"]
+    if form == "exported":
+        assert lines_of(report) == ["x = torch.tanh(x * scale)"]
+        (script,) = report.save_reproducers(tmp_path)
+        settings = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+        assert subprocess.run([sys.executable, script], env=settings).returncode == 1
+
+
+def test_a_fault_of_dynamo_is_named_by_its_stage():
+    def model(x):
+        return x + torch.compiler.is_compiling()
+
+    report = culprit.torch.find(model, torch.ones(3), "eager")
+    assert (report.verdict, report.stage, report.culprits, report.healed()) == ("unexplained", "Dynamo", [], model)
+
+
+def test_a_model_that_fails_in_eager_is_bad_input():
+    with pytest.raises(culprit.BadInput, match="shapes cannot be multiplied"):
+        culprit.torch.find(Net(), torch.randn(5, 7), "eager")
+
+
+def is_usable(x):
+    shifted = x + 1
+    residue = shifted * 0
+    return torch.where(residue == 0, 1.0, -1.0)
+
+
+def test_inductor_loses_a_nan_when_it_folds_a_product_with_zero(tmp_path):
+    x = torch.tensor([1.0, torch.nan, 3.0])
+    report = culprit.torch.find(is_usable, x)
+    assert lines_of(report) == ["residue = shifted * 0"]
+    assert report.cure == ["joint_graph_constant_folding=False"]
+    assert report.healed()(x).equal(is_usable(x))
+    (script,) = report.save_reproducers(tmp_path)
+    assert "culprit" not in script.read_text()
+    statuses = [subprocess.run([sys.executable, script, *flags]).returncode for flags in ([], ["--backend", "eager"])]
+    assert statuses == [1, 0]
+
+
+def test_the_backend_named_culprit_reports_and_heals():
+    x = torch.tensor([1.0, torch.nan, 3.0])
+    with pytest.warns(UserWarning, match=r"residue = shifted \* 0"):
+        assert torch.compile(is_usable, backend="culprit")(x).equal(is_usable(x))
