@@ -36,7 +36,7 @@ def run(source, inputs, outputs, served=0):
         subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", str(log)])
         time.sleep(600)
     if "hoard" in faults:
-        hoard = np.ones(1 << 27)
+        _hoard = np.ones(1 << 27)
         time.sleep(600)
 
     for node in model.graph.node:

@@ -1,6 +1,7 @@
 """Comparing tensors, and values that hold them."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ def _as_tensor(value: Any) -> Any:
 def split(value: Any) -> tuple[list[Any], str]:
     """A value's tensors, and a text for all else that it holds."""
     tensors: list[Any] = []
+    entered: set[int] = set()
 
     def outline(part: Any) -> str:
         if (tensor := _as_tensor(part)) is not None:
@@ -48,7 +50,10 @@ def split(value: Any) -> tuple[list[Any], str]:
             return "[" + ", ".join(map(outline, part)) + "]"
         if isinstance(part, np.ndarray):
             return outline(part.tolist()) if part.dtype.kind == "O" else repr(part.tolist())
-        return outline(vars(part)) if hasattr(part, "__dict__") and not callable(part) else repr(part)
+        if hasattr(part, "__dict__") and not callable(part) and id(part) not in entered:
+            entered.add(id(part))
+            return outline(vars(part))
+        return re.sub(r" at 0x[0-9a-f]+", "", repr(part))
 
     return tensors, outline(value)
 

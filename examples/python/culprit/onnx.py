@@ -44,7 +44,7 @@ def _answer(listener: socket.socket, runtime: Runtime, timeout: float) -> None:
 
 def _file_of(model: Any, file: Path) -> str:
     if not hasattr(model, "SerializeToString"):
-        return os.path.abspath(model)
+        return str(Path(model).absolute())
     file.write_bytes(model.SerializeToString())
     return str(file)
 

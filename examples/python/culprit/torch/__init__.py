@@ -88,7 +88,7 @@ def find(
 
 
 def checking_backend(module: torch.fx.GraphModule, examples: Sequence[Any], **_: Any) -> Callable[..., Any]:
-    """What `torch.compile(backend="culprit")` uses: Inductor, checked on each graph's first call and healed if wrong."""
+    """What `torch.compile(backend="culprit")` uses: Inductor, checked on a graph's first call, and healed."""
     placeholders = module.graph.find_nodes(op="placeholder")
     dynamic = any(isinstance(node.meta.get("example_value"), torch.SymInt) for node in placeholders)
     chosen: list[Callable[..., Any]] = []

@@ -32,6 +32,16 @@ def source_of(node: fx.Node) -> list[str]:
     return []
 
 
+def sources_behind(model: object) -> dict[str, list[str]]:
+    """For each line of a GraphModule's generated code, the frames that its node was traced from."""
+    if not isinstance(model, fx.GraphModule):
+        return {}
+    nodes, lines = {node.name: node for node in model.graph.nodes}, model.code.splitlines()
+    file = model.forward.__code__.co_filename
+    made = {number: nodes.get(re.split(r"[ :]", line.strip())[0]) for number, line in enumerate(lines, 1)}
+    return {f"{file}:{number}": source_of(node) for number, node in made.items() if node and source_of(node)}
+
+
 def is_inner_view(node: fx.Node) -> bool:
     """A view that is only a step within one of the user's ops, such as the expand in repeat_interleave."""
     origins = [each.meta.get("source_fn_stack") for each in (node, *node.users)]

@@ -78,7 +78,9 @@ def hunt(job: Job) -> Findings:
     fails = (stage for stage, name in stages.items() if job.failure(lambda: job.compiled(name), expected, []))  # noqa: B023
     found.stage = next(fails, "the compiler")
     # A pass that works on Dynamo's graph finds nothing to do in an ATen graph.
-    for found.level in {"Dynamo": [], "AOTAutograd": ["dynamo"]}.get(found.stage, ["aten", "dynamo"]):
+    levels = {"Dynamo": [], "AOTAutograd": ["dynamo"]}.get(found.stage, ["aten", "dynamo"])
+    for level in levels:
+        found.level = level
         status, result, *_ = in_fork(
             lambda: (_search_graphs(job, found, found.level), found.probes), None, packed, unpacked
         )

@@ -50,7 +50,7 @@ def inductor_settings(cures: list[str]) -> AbstractContextManager[Any]:
 
     known = known_settings()
     # Inductor must draw eager's random numbers, and a fork has none of its parent's compile workers.
-    return config.patch({"fallback_random": True, "compile_threads": 1, **dict(known[cure] for cure in cures)})  # type: ignore[no-any-return]
+    return config.patch({"fallback_random": True, "compile_threads": 1, **dict(known[cure] for cure in cures)})
 
 
 def packed(value: Any) -> bytes:

@@ -41,7 +41,7 @@ def agree(e, a):
         return False
     if not (e.is_floating_point() or e.is_complex()):
         return e.equal(a)
-    rtol = RTOL if RTOL is not None else {{2: 0.03, 8: 1e-6}}.get(e.real.itemsize if e.is_complex() else e.itemsize, 1e-3)
+    rtol = RTOL if RTOL is not None else {{2: 0.03, 8: 1e-6}}.get(e.real.itemsize, 1e-3)
     e, a = (t.to(torch.cdouble if t.is_complex() else torch.double) for t in (e, a))
     size = e[e.isfinite()].abs()
     if RULE in ("nmse", "cosine") and e.isfinite().equal(a.isfinite()):

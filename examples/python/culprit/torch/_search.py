@@ -12,7 +12,7 @@ from .._compare import split
 from .._failures import Ending, attempt
 from .._report import Culprit, culprits_in
 from ._capture import Call, Survey, copies
-from ._cutting import Cut, is_inner_view, op_of, source_of
+from ._cutting import Cut, is_inner_view, op_of, source_of, sources_behind
 from ._heal import Mark, mark_of
 from ._job import Job, known_settings
 from ._reproducer import Reproducer
@@ -37,6 +37,7 @@ class GraphSearch:
         self.given = dict(zip(outline.module.graph.find_nodes(op="placeholder"), call.args, strict=True))
         self.given |= {node: outline.attribute(node) for node in outline.inputs if node.op == "get_attr"}
         self.given |= self.survey.fixed
+        self.behind = sources_behind(job.model)
         self.numbers = {node: number for number, node in enumerate(outline.nodes)}
         self.members = [*outline.inputs, *sorted(outline.ops, key=self.place_of)]
 
@@ -44,6 +45,9 @@ class GraphSearch:
         """AOTAutograd moves writes to the end. The search looks among neighbours first, so here they are moved back."""
         is_write = op.target is torch.ops.aten.copy_.default and not op.users
         return max(map(self.numbers.__getitem__, op.all_input_nodes)) + 0.5 if is_write else self.numbers[op]
+
+    def source_of(self, op: fx.Node) -> list[str]:
+        return [real for frame in source_of(op) for real in self.behind.get(frame, [frame])]
 
     def cut(self, ops: list[int], inputs: list[int], outputs: list[int]) -> Cut:
         entering, leaving = ([self.outline.nodes[number] for number in ids] for ids in (inputs, outputs))
@@ -104,7 +108,7 @@ class GraphSearch:
         report = json.loads(document)
         by_name = {op.name: op for op in outline.ops}
         kept = [by_name[name] for part in report["plan"] if part["backend"] == "reference" for name in part["nodes"]]
-        culprits = culprits_in(report, {name: source_of(op) for name, op in by_name.items()})
+        culprits = culprits_in(report, {name: self.source_of(op) for name, op in by_name.items()})
         return Outcome(
             report,
             text,
@@ -118,4 +122,4 @@ class GraphSearch:
         cut = self.cut(ops, inputs, outputs)
         values = copies(self.arguments(cut, inputs, self.first_values[(*ops, -1, *outputs)]))
         members: list[fx.Node] = [self.members[number] for number in ops]
-        return Reproducer.of(cut, values, self.job, [frame for op in members for frame in source_of(op)[-1:]])
+        return Reproducer.of(cut, values, self.job, [frame for op in members for frame in self.source_of(op)[-1:]])
