@@ -88,6 +88,15 @@ def test_a_wrong_gradient_is_blamed_on_the_forward_line():
     assert lines_of(report) == ["x = torch.tanh(x * scale)"]
 
 
+def test_a_gradient_that_cancels_is_no_false_alarm():
+    def summing_otherwise(x, axes, keeps):
+        return x.double().sum(axes, keeps).float()
+
+    assert culprit.torch.find(
+        Net(), torch.randn(50, 6), planting(aten.sum.dim_IntList, summing_otherwise), gradients=True
+    )
+
+
 def test_a_segfault_is_a_failure_like_any_other():
     report = culprit.torch.find(Net().eval(), torch.randn(5, 6), planting(aten.tanh.default, crash))
     assert [(found.nodes[0].op, found.failure) for found in report.culprits] == [("aten.tanh.default", "crash")]

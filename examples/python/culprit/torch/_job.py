@@ -67,6 +67,14 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
+def without_noise(gradient: Any, largest: float) -> Any:
+    """A gradient that cancels, as a bias's does before a norm, is all rounding, and no two backends agree on that."""
+    if not isinstance(gradient, torch.Tensor) or not gradient.is_floating_point() or gradient.is_sparse:
+        return gradient
+    floor = largest * {2: 1e-3, 8: 1e-13}.get(gradient.itemsize, 1e-5)
+    return torch.zeros_like(gradient) if (gradient.abs() <= floor).all() else gradient
+
+
 @dataclass
 class Job:
     model: Callable[..., Any]
@@ -80,6 +88,7 @@ class Job:
     max_probes: int | None
     progress: bool
     autocast: torch.dtype | None
+    largest_gradient: float = 0  # in eager
 
     def compiled(self, backend: Backend) -> Callable[..., Any]:
         return torch.compile(self.model, backend=backend, dynamic=self.dynamic)
@@ -115,6 +124,9 @@ class Job:
         ending = self.apart(lambda: self.observe(self.model), [])
         if ending[0] != "pass":
             raise BadInput(f"the model fails in eager mode, so nothing can be blamed: {ending[1]}")
+        _, gradients = ending[1].get("the gradients", ("", []))
+        sizes = [float(each[each.isfinite()].abs().max()) for each in gradients if each.isfinite().any()]
+        self.largest_gradient = max(sizes, default=0)
         return dict(ending[1])
 
     def failure(self, make: Callable[[], Callable[..., Any]], expected: dict[str, Any], cures: list[str]) -> str:
@@ -123,7 +135,10 @@ class Job:
         if status != "pass":
             return f"{status}: {seen[:400]}"
         for part, right in expected.items():
-            if not (result := compare_by(right, seen.get(part), self.rule)):
+            sides = [right, seen.get(part, ("nothing", []))]
+            if part == "the gradients":
+                sides = [(text, [without_noise(t, self.largest_gradient) for t in tensors]) for text, tensors in sides]
+            if not (result := compare_by(sides[0], sides[1], self.rule)):
                 return f"mismatch in {part}: {result}"
         return ""
 

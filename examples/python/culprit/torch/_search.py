@@ -14,7 +14,7 @@ from .._report import Culprit, culprits_in
 from ._capture import Call, Survey, copies
 from ._cutting import Cut, is_inner_view, op_of, source_of, sources_behind
 from ._heal import Mark, mark_of
-from ._job import Job, known_settings
+from ._job import Job, known_settings, without_noise
 from ._reproducer import Reproducer
 
 
@@ -38,6 +38,7 @@ class GraphSearch:
         self.given |= {node: outline.attribute(node) for node in outline.inputs if node.op == "get_attr"}
         self.given |= self.survey.fixed
         self.behind = sources_behind(job.model)
+        self.is_backward = any(node.name.startswith("tangents_") for node in outline.inputs)
         self.numbers = {node: number for number, node in enumerate(outline.nodes)}
         self.members = [*outline.inputs, *sorted(outline.ops, key=self.place_of)]
 
@@ -48,6 +49,9 @@ class GraphSearch:
 
     def source_of(self, op: fx.Node) -> list[str]:
         return [real for frame in source_of(op) for real in self.behind.get(frame, [frame])]
+
+    def split(self, value: Any) -> tuple[list[Any], str]:
+        return split(without_noise(value, self.job.largest_gradient) if self.is_backward else value)
 
     def cut(self, ops: list[int], inputs: list[int], outputs: list[int]) -> Cut:
         entering, leaving = ([self.outline.nodes[number] for number in ids] for ids in (inputs, outputs))
@@ -99,7 +103,7 @@ class GraphSearch:
             inputs,
             self.eagerly,
             self.compiled,
-            split,
+            self.split,
             passes,
             self.job.rule,
             max_probes,
