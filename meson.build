@@ -94,7 +94,7 @@ endforeach
 # conda-forge's build needs the newer libstdc++ that lies beside it, and finds it at run time.
 tool_sources = []
 foreach name : ['advice', 'backends', 'find', 'fixed', 'float_views', 'hunting', 'main', 'precision', 'random_ops', 'repair',
-                'reports', 'reproducers', 'request', 'samples', 'splice', 'symbolic', 'transport', 'two_models', 'value_precision']
+                'reproducers', 'request', 'samples', 'splice', 'symbolic', 'transport', 'two_models', 'value_precision']
   tool_sources += 'examples/onnx' / name + '.cpp'
 endforeach
 culprit_onnx = executable('culprit-onnx', tool_sources, install: true, install_rpath: ort_root / 'lib',

@@ -131,3 +131,11 @@ if(TARGET culprit-onnx)
                          ENVIRONMENT "CULPRIT_ONNX=$<TARGET_FILE:culprit-onnx>;CULPRIT_CUSTOM_OP=$<TARGET_FILE:custom-op>")
   endif()
 endif()
+
+if(TARGET culprit-gguf AND CULPRIT_PYTHON)
+  add_library(faulty-ggml MODULE gguf/faulty.cpp)
+  target_link_libraries(faulty-ggml PRIVATE culprit::ggml ${CMAKE_DL_LIBS})
+  add_test(NAME gguf COMMAND ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/gguf)
+  set_tests_properties(gguf PROPERTIES LABELS ggml
+                       ENVIRONMENT "CULPRIT_GGUF=$<TARGET_FILE:culprit-gguf>;CULPRIT_FAULTY=$<TARGET_FILE:faulty-ggml>;GGML_VK_VISIBLE_DEVICES=0")
+endif()

@@ -2,8 +2,8 @@
 
 #include <culprit/judge/same_failure.hpp>
 
+#include "../tool/reports.hpp"
 #include "advice.hpp"
-#include "reports.hpp"
 
 namespace tool {
 
@@ -63,12 +63,10 @@ void warn_of_random_ops(culprit::report& report, const std::vector<culprit::node
 
 int deliver(culprit::report& report, const find_request& request, const value_rules& rules) {
   advise(report, request, rules);
-  culprit::print(report);
-  save_reports(request, report);
-  const bool is_unexplained = report.verdict == culprit::verdict::unexplained;
-  if (is_unexplained && (request.start || request.end) && !is_interrupted())
+  const int status = publish(report, request);
+  if (status == exit_unexplained && (request.start || request.end) && !is_interrupted())
     note("the cause may lie outside the range of --start and --end");
-  return is_unexplained ? exit_unexplained : report ? exit_clean : exit_found;
+  return status;
 }
 
 }  // namespace tool

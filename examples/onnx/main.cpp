@@ -1,9 +1,4 @@
-#include <CLI/CLI.hpp>
-#include <atomic>
-#include <csignal>
-#include <culprit/error.hpp>
-#include <iostream>
-
+#include "../tool/flags.hpp"
 #include "request.hpp"
 
 namespace {
@@ -17,21 +12,6 @@ constexpr const char* examples = R"(Examples:
   culprit-onnx run bug/1 --candidate ort-plain
 
 Exit status: 0 clean, 1 found or drift (run: it still fails), 2 bad input or usage, 3 unexplained.)";
-
-std::atomic<int> caught_signal = 0;
-
-/// The first signal lets the search stop in good order; the second ends the tool.
-void catch_signals() {
-  struct sigaction action{};
-  action.sa_handler = [](int number) { caught_signal = number; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction before{};
-    sigaction(number, nullptr, &before);
-    if (number != SIGHUP || before.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);  // nohup stays in force
-  }
-  std::signal(SIGXFSZ, SIG_IGN);
-}
 
 std::string lower_case(std::string text) {
   for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -55,10 +35,6 @@ const CLI::Validator size_in_bytes(
       return "";
     },
     "");
-
-/// CLI11 would wrap "-1" around to a huge count.
-const CLI::Validator not_negative(
-    [](const std::string& text) { return text.starts_with('-') ? "expected a number that is not negative" : ""; }, "");
 
 void add_custom_ops(CLI::App& command, std::vector<std::string>& libraries) {
   command.add_option("--custom-ops", libraries, "A shared library that registers ops with ONNX Runtime")
@@ -91,7 +67,7 @@ void add_find(CLI::App& command, tool::find_request& request) {
       ->excludes(inputs);
   command.add_option("--signature", request.signature, "Make the inputs from a list such as 'f32[s0, 768], i64[s0]'")
       ->excludes(inputs);
-  command.add_option("--seed", request.seed, "The seed of the inputs to make")->check(not_negative);
+  command.add_option("--seed", request.seed, "The seed of the inputs to make")->check(tool::not_negative());
   command.add_flag("--fixed-sizes", request.fixed_sizes, "Never give opencv or cmd: a model with symbolic sizes");
   add_custom_ops(command, request.worker.custom_ops);
 
@@ -104,9 +80,7 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("--skip", request.skip, "A node for the skip search to leave out")
       ->type_name("NODE")
       ->allow_extra_args(false);
-  command.add_option("--max-probes", request.max_probes, "Stop after this many runs of the candidate")
-      ->check(not_negative);
-  command.add_option("--max-seconds", request.max_seconds, "Stop after this long")->check(not_negative);
+  tool::add_budget_flags(command, request, request.worker.timeout);
 
   command
       .add_option("--rule", request.rule.name, "How to compare; by default scaled, or allclose with --rtol or --atol")
@@ -128,14 +102,11 @@ void add_find(CLI::App& command, tool::find_request& request) {
                   "Blame only for failures whose text is this like the first's, such as 0.5")
       ->excludes(substring, pattern);
 
-  command.add_option("--timeout", request.worker.timeout, "A run that takes longer has hung")
-      ->capture_default_str()
-      ->type_name("SECONDS");
   command.add_option("--worker-memory", request.worker.memory_cap, "A candidate that takes more memory has crashed")
       ->transform(size_in_bytes)
       ->type_name("SIZE");
   command.add_option("--jobs", request.jobs, "Run up to this many independent probes at once")
-      ->check(not_negative)
+      ->check(tool::not_negative())
       ->check(CLI::Range(1, 1024).description(""));
   command
       .add_option("--memory-limit", request.memory_limit, "Keep the model's values within this, and the rest on disk")
@@ -144,17 +115,11 @@ void add_find(CLI::App& command, tool::find_request& request) {
   command.add_option("--work-dir", request.work_dir, "Journal each probe here, so that the same command resumes")
       ->type_name("DIR");
 
-  command.add_option("--repro", request.repro, "Write DIR/1, DIR/2, ...: a reproducer for each culprit")
-      ->type_name("DIR");
-  command.add_option("--json", request.json, "Write the report as JSON")->type_name("FILE");
-  command.add_option("--html", request.html, "Write it as one page, with drawings")->type_name("FILE");
-  command.add_option("--dot", request.dot, "Write the graph around the culprits, for Graphviz")->type_name("FILE");
+  tool::add_report_flags(command, request);
   command
       .add_option("--fixed", request.fixed,
                   "Write the model that passes: the second one repaired, or with ort-fp16 a mixed-precision one")
       ->type_name("OUT.onnx");
-  command.add_flag("-v,--verbose", request.verbose, "Print each probe as it ends");
-  command.add_flag("-q,--quiet", request.quiet, "Show no progress");
   command.footer(examples);
 }
 
@@ -172,7 +137,7 @@ void add_run(CLI::App& command, tool::run_request& request) {
 
 int run(int argc, char** argv) {
   const auto runtimes = tool::serve_if_worker(argc, argv);
-  catch_signals();
+  tool::catch_signals();
   CLI::App app("Names the nodes of an ONNX model that make one runtime differ from another.", "culprit-onnx");
   app.require_subcommand(1);
   app.set_version_flag("--version", "culprit-onnx " CULPRIT_VERSION);
@@ -182,13 +147,7 @@ int run(int argc, char** argv) {
   add_find(*app.add_subcommand("find", "Find the nodes to blame"), request);
   tool::run_request again;
   add_run(*app.add_subcommand("run", "Run a reproducer"), again);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help) {
-    return app.exit(help);
-  } catch (const CLI::ParseError& problem) {
-    throw culprit::bad_input(std::string(problem.what()) + " (see culprit-onnx --help)");
-  }
+  if (const std::optional<int> status = tool::parse(app, argc, argv)) return *status;
   if (app.got_subcommand("run")) return tool::run(*runtimes, again);
   if (request.second && request.candidate.empty()) request.candidate = "ort-plain";
   tool::check_request(request);
@@ -197,18 +156,4 @@ int run(int argc, char** argv) {
 
 }  // namespace
 
-void tool::note(const std::string& text) { std::cerr << "note: " << text << '\n'; }
-
-bool tool::is_interrupted() { return caught_signal != 0; }
-
-int main(int argc, char** argv) {
-  int status = tool::exit_bad_input;
-  try {
-    status = run(argc, argv);
-  } catch (const std::exception& problem) {
-    std::string line = problem.what();
-    std::replace_if(line.begin(), line.end(), [](unsigned char c) { return c < ' '; }, ' ');
-    std::cerr << "culprit-onnx: " << line << '\n';
-  }
-  return tool::is_interrupted() ? 128 + caught_signal : status;
-}
+int main(int argc, char** argv) { return tool::run_main("culprit-onnx", run, argc, argv); }

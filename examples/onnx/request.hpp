@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-namespace tool {
+#include "../tool/shell.hpp"
 
-enum exit_status : std::uint8_t { exit_clean = 0, exit_found = 1, exit_bad_input = 2, exit_unexplained = 3 };
+namespace tool {
 
 /// How values are compared.
 struct rule_request {
@@ -86,10 +86,5 @@ std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv);
 int find(const launcher& runtimes, const find_request& request);
 int find_between(const launcher& runtimes, const find_request& request);
 int run(const launcher& runtimes, const run_request& request);
-
-/// Whether a signal has asked the tool to stop.
-bool is_interrupted();
-
-void note(const std::string& text);
 
 }  // namespace tool

@@ -4,6 +4,7 @@
 #include <culprit/adapt/onnx/saving.hpp>
 #include <sstream>
 
+#include "../tool/region_ids.hpp"
 #include "samples.hpp"
 
 namespace tool {
@@ -12,14 +13,7 @@ void send_region(const culprit::region<model>& r, culprit::arguments<const batch
                  const std::filesystem::path& folder) {
   std::ostringstream out;
   out << r.graph().file() << ' ' << r.graph().data_folder() << ' ' << r.graph().entries().size();
-  const auto write = [&](const auto& ids) {
-    out << '\n' << ids.size();
-    for (const auto id : ids) out << ' ' << culprit::to_index(id);
-  };
-  write(r.ids().ops);
-  write(r.ids().constants);
-  write(r.ids().inputs);
-  write(r.ids().outputs);
+  write_ids(out, r.ids());
   culprit::detail::write_file(folder / "ids", out.str());
   if (!r.graph().file().empty()) return;
   const std::vector<value> first = sample_of(inputs, 0);
@@ -53,17 +47,7 @@ culprit::loaded<model> region_receiver::operator()(const std::filesystem::path& 
   }
   const mapped& known = models_.at(file);
   if (entries != known.graph->entries().size()) throw culprit::bad_input(file.string() + " changed during the search");
-  const auto read = [&]<class Id>(std::vector<Id>& ids) {
-    std::size_t count = 0;
-    in >> count;
-    for (std::size_t id = 0; ids.size() < count && in >> id;) ids.push_back(static_cast<Id>(id));
-  };
-  culprit::region_ids ids;
-  read(ids.ops);
-  read(ids.constants);
-  read(ids.inputs);
-  read(ids.outputs);
-  return culprit::region(known.whole, std::move(ids));
+  return culprit::region(known.whole, read_ids(in));
 }
 
 }  // namespace tool

@@ -89,7 +89,7 @@ def test_a_wrong_gradient_is_blamed_on_the_forward_line():
 
 
 def test_a_gradient_that_cancels_is_no_false_alarm():
-    def summing_otherwise(x, axes, keeps):
+    def summing_otherwise(x, axes, keeps=False):
         return x.double().sum(axes, keeps).float()
 
     assert culprit.torch.find(
@@ -117,6 +117,45 @@ def test_an_exported_program_and_a_graph_module_are_models(tmp_path, form):
         (script,) = report.save_reproducers(tmp_path)
         settings = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
         assert subprocess.run([sys.executable, script], env=settings).returncode == 1
+
+
+class Remembering(nn.Module):
+    def forward(self, x):
+        self.last = torch.tanh(x)
+        return x + 1
+
+
+def appending(x, cache):
+    cache.append(torch.tanh(x))
+    return x + 1
+
+
+def branching(x):
+    return torch.cond(x.sum() > 0, torch.cos, torch.exp, (torch.tanh(x),))
+
+
+@pytest.mark.parametrize("case", ["attribute", "bound", "cache", "compiled", "cond"])
+def test_a_fault_is_seen_wherever_the_wrong_value_goes(case):
+    model, *more = {
+        "attribute": [Remembering()],
+        "bound": [Remembering().forward],
+        "cache": [appending, []],
+        "compiled": [torch.compile(lambda x: torch.tanh(x) + 1, backend=wrong_tanh)],
+        "cond": [branching],
+    }[case]
+    report = culprit.torch.find(model, (torch.randn(4), *more), wrong_tanh)
+    assert [node.op for found in report.culprits for node in found.nodes] == ["aten.tanh.default"], report
+
+
+def test_gradients_reach_weights_that_a_function_closes_over():
+    weight, backend = torch.randn(4, requires_grad=True), planting(aten.tanh_backward.default, aten.mul.Tensor)
+    x = torch.randn(4, requires_grad=True)
+    assert culprit.torch.find(lambda x: x + torch.tanh(weight), x, backend, gradients=True).verdict == "found"
+    assert culprit.torch.find(lambda y: y.add_(1) * weight, x * 2, "aot_eager", gradients=True)
+
+
+def test_a_model_of_which_nothing_is_compiled_is_not_clean():
+    assert culprit.torch.find(lambda x: x, torch.ones(2), "eager").verdict == "unexplained"
 
 
 def test_a_fault_of_dynamo_is_named_by_its_stage():

@@ -15,6 +15,8 @@ struct backend {
   ggml_backend_t fallback = nullptr;  ///< takes the ops that `handle` does not support, as ggml's scheduler would
   /// May change the copy of each op before it runs, such as its precision.
   std::function<void(ggml_tensor&)> adjust{};
+  /// Runs each op by itself between guard bytes, and throws if it writes to memory that is not its own.
+  bool checks_memory = false;
 
   /// A view computes nothing, so it does not count.
   [[nodiscard]] bool supports(const ggml_cgraph&, const ggml_tensor* op) const {
@@ -22,7 +24,7 @@ struct backend {
   }
 
   std::vector<value> operator()(const region<ggml_cgraph>& r, arguments<value> inputs) const {
-    return detail::ggml_execution(r, inputs, adjust).run(handle, [&](const ggml_tensor* op) {
+    return detail::ggml_execution(r, inputs, adjust, checks_memory).run(handle, [&](const ggml_tensor* op) {
       if (supports(r.graph(), op)) return handle;
       if (fallback != nullptr && ggml_backend_supports_op(fallback, op)) return fallback;
       throw unsupported(std::string(ggml_backend_name(handle)) + " does not support " + ggml_op_desc(op) + " in " +

@@ -15,7 +15,8 @@ from .._core import BadInput, Error
 from .._fork import in_fork
 from ._heal import healing_backend
 from ._hunt import Findings, hunt
-from ._job import Backend, Job, packed, tensors_in, unpacked
+from ._job import Backend, Job, packed, unpacked
+from ._observe import module_of, tensors_in
 
 __all__ = ["Report", "checking_backend", "find"]
 
@@ -64,8 +65,9 @@ def find(
     All of it runs in copies of this process, so the model, its inputs and the caller survive whatever happens.
     """
     call = model.module() if isinstance(model, torch.export.ExportedProgram) else getattr(model, "_orig_mod", model)
+    call = torch._dynamo.eval_frame.innermost_fn(call)
     given = (args,) if isinstance(args, torch.Tensor) else tuple(args)
-    weights = list(call.parameters()) if isinstance(call, torch.nn.Module) else []
+    weights = list(module_of(call).parameters())
     for tensor in tensors_in((given, kwargs, weights)):
         if tensor.device.type != "cpu":
             raise BadInput(f"a tensor is on {tensor.device}, which a forked process cannot use; expected the CPU")

@@ -77,6 +77,9 @@ class Outline:
 
     def __init__(self, module: fx.GraphModule) -> None:
         self.module = module
+        for branch in module.children():
+            if hasattr(branch, "real_recompile"):  # Dynamo cannot trace code that is yet to be generated
+                branch.real_recompile()
         self.nodes = list(module.graph.nodes)
         self.travelling: set[fx.Node] = set()
         for node in self.nodes:

@@ -9,6 +9,7 @@ from .._fork import in_fork
 from ._capture import capture
 from ._heal import Mark, healing_backend
 from ._job import Job, inductor_settings, packed, unpacked
+from ._observe import module_of
 from ._search import GraphSearch, Outcome
 
 
@@ -29,6 +30,8 @@ class Findings:
     def text(self) -> str:
         if self.verdict == "clean":
             return "clean: the compiled model agrees with eager"
+        if not self.stage:
+            return f"unexplained: nothing was checked, since {self.failure.removeprefix('invalid: ')}"
         lines = [f"{self.verdict}: the first stage that fails is {self.stage}", f"whole model: {self.failure}"]
         lines += [f"cure: the whole model passes with torch._inductor.config.{setting}" for setting in self.cure]
         for number, culprit in enumerate((found for outcome in self.outcomes for found in outcome.culprits), 1):
@@ -69,11 +72,15 @@ def warm_up(job: Job) -> None:
 
 
 def hunt(job: Job) -> Findings:
+    for part in module_of(job.model).modules():
+        part._compiled_call_impl = None  # or it would keep the backend that `compile` gave it
     expected, found = job.eager(), Findings()
     warm_up(job)
     found.failure = job.failure(lambda: job.compiled(job.backend), expected, [])
     if not found.failure:
         return Findings("clean")
+    if found.failure.startswith("invalid"):
+        return found
     stages = {"Dynamo": "eager", "AOTAutograd": "aot_eager"}
     fails = (stage for stage, name in stages.items() if job.failure(lambda: job.compiled(name), expected, []))  # noqa: B023
     found.stage = next(fails, "the compiler")

@@ -1,4 +1,4 @@
-"""One call of a model, and all that it does which compiling must not change."""
+"""What a hunt was asked, and its runs of the whole model."""
 
 import io
 import pickle
@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
-from .._compare import Rule, compare_by, split
+from .._compare import Rule, compare_by
 from .._core import BadInput
-from .._failures import Ending
+from .._failures import Ending, Unsupported
 from .._fork import in_fork
+from ._observe import GRADIENTS, module_of, observe, without_noise
 
 Backend = str | Callable[..., Any]
 
@@ -63,18 +63,6 @@ def unpacked(data: bytes) -> Any:
     return torch.load(io.BytesIO(data), weights_only=False)
 
 
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
-
-
-def without_noise(gradient: Any, largest: float) -> Any:
-    """A gradient that cancels, as a bias's does before a norm, is all rounding, and no two backends agree on that."""
-    if not isinstance(gradient, torch.Tensor) or not gradient.is_floating_point() or gradient.is_sparse:
-        return gradient
-    floor = largest * {2: 1e-3, 8: 1e-13}.get(gradient.itemsize, 1e-5)
-    return torch.zeros_like(gradient) if (gradient.abs() <= floor).all() else gradient
-
-
 @dataclass
 class Job:
     model: Callable[..., Any]
@@ -101,56 +89,44 @@ class Job:
         return in_fork(with_settings, self.timeout, packed, unpacked)
 
     def observe(self, call: Callable[..., Any]) -> dict[str, Any]:
-        """It changes the model's buffers and the inputs, so it belongs in a fork."""
-        module = self.model if isinstance(self.model, torch.nn.Module) else torch.nn.Module()
-        given = tensors_in((self.args, self.kwargs))
-        torch.manual_seed(0)
-        with (
-            torch.set_grad_enabled(self.gradients),
-            torch.autocast("cpu", self.autocast) if self.autocast else nullcontext(),
-        ):
-            result = call(*self.args, **self.kwargs)
-        seen = {"the result": result, "the inputs after the call": given, "the buffers": dict(module.named_buffers())}
-        if ends := [t for t in tensors_in(result) if t.requires_grad and self.gradients]:
-            # A plain sum would hide the gradient of a softmax or a norm.
-            dice = torch.Generator().manual_seed(0)
-            weights = [(0.5 + torch.rand(t.shape, generator=dice)).to(t) for t in ends]
-            seen["the gradients"] = torch.autograd.grad(
-                ends, _leaves_behind(ends, module, given), weights, allow_unused=True, materialize_grads=True
-            )
-        return {part: split(value)[::-1] for part, value in seen.items()}
+        def run() -> Any:
+            with torch.autocast("cpu", self.autocast) if self.autocast else nullcontext():
+                return call(*self.args, **self.kwargs)
+
+        with torch.set_grad_enabled(self.gradients):
+            return observe(run, module_of(self.model), (self.args, self.kwargs))
+
+    def _observe_eager(self) -> dict[str, Any]:
+        with torch.compiler.set_stance("force_eager"):  # a part of the model may be compiled already
+            return self.observe(self.model)
+
+    def _observe_compiled(self, call: Callable[..., Any]) -> dict[str, Any]:
+        counts = torch._dynamo.utils.counters["stats"]
+        before = counts["unique_graphs"]
+        with torch._dynamo.config.patch(suppress_errors=False):
+            seen = self.observe(call)
+        if counts["unique_graphs"] == before:
+            raise Unsupported("Dynamo left all of the model to eager")
+        return seen
 
     def eager(self) -> dict[str, Any]:
-        ending = self.apart(lambda: self.observe(self.model), [])
+        ending = self.apart(self._observe_eager, [])
         if ending[0] != "pass":
             raise BadInput(f"the model fails in eager mode, so nothing can be blamed: {ending[1]}")
-        _, gradients = ending[1].get("the gradients", ("", []))
+        _, gradients = ending[1].get(GRADIENTS, ("", []))
         sizes = [float(each[each.isfinite()].abs().max()) for each in gradients if each.isfinite().any()]
         self.largest_gradient = max(sizes, default=0)
         return dict(ending[1])
 
     def failure(self, make: Callable[[], Callable[..., Any]], expected: dict[str, Any], cures: list[str]) -> str:
         """How what `make` gives differs from eager, or nothing."""
-        status, seen, *_ = self.apart(lambda: self.observe(make()), cures)
+        status, seen, *_ = self.apart(lambda: self._observe_compiled(make()), cures)
         if status != "pass":
             return f"{status}: {seen[:400]}"
         for part, right in expected.items():
             sides = [right, seen.get(part, ("nothing", []))]
-            if part == "the gradients":
+            if part == GRADIENTS:
                 sides = [(text, [without_noise(t, self.largest_gradient) for t in tensors]) for text, tensors in sides]
             if not (result := compare_by(sides[0], sides[1], self.rule)):
                 return f"mismatch in {part}: {result}"
         return ""
-
-
-def _leaves_behind(ends: list[torch.Tensor], module: torch.nn.Module, given: list[torch.Tensor]) -> list[torch.Tensor]:
-    """The parameters and inputs. Those that a function only closes over are found in the graph, by their addresses."""
-    if named := [t for t in (*module.parameters(), *given) if t.requires_grad]:
-        return named
-    found, seen, pending = [], set(), [t.grad_fn for t in ends]
-    while pending:
-        if (step := pending.pop()) is not None and step not in seen:
-            seen.add(step)
-            found += [step.variable] if hasattr(step, "variable") else []
-            pending += [before for before, _ in step.next_functions]
-    return sorted(found, key=id)

@@ -14,7 +14,8 @@ from .._report import Culprit, culprits_in
 from ._capture import Call, Survey, copies
 from ._cutting import Cut, is_inner_view, op_of, source_of, sources_behind
 from ._heal import Mark, mark_of
-from ._job import Job, known_settings, without_noise
+from ._job import Backend, Job, known_settings
+from ._observe import without_noise
 from ._reproducer import Reproducer
 
 
@@ -73,11 +74,15 @@ class GraphSearch:
         cut = self.cut(ops, inputs, outputs)
         self.first_values.setdefault((*ops, -1, *outputs), values)
 
-        def run() -> list[Any]:
+        def run(backend: Backend) -> list[Any]:
             with torch.no_grad():
-                return list(cut.compiled(self.job.backend)(*self.arguments(cut, inputs, values)))
+                return list(cut.compiled(backend)(*self.arguments(cut, inputs, values)))
 
-        return self.job.apart(run, off)
+        ending = self.job.apart(lambda: run(self.job.backend), off)
+        # Dynamo may be unable to trace the cut, though it traced the model.
+        if ending[0] == "error" and self.job.apart(lambda: run("eager"), [])[0] != "pass":
+            return "invalid", *ending[1:]
+        return ending
 
     def run(self, max_probes: int | None) -> Outcome:
         outline, unrepeatable = self.outline, self.survey.unrepeatable

@@ -1,26 +1,15 @@
 #pragma once
 
-#include <fcntl.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <climits>
 #include <culprit/adapt/onnx/model.hpp>
+#include <culprit/tensor/detail/mapped_file.hpp>
 #include <optional>
 #include <string_view>
 
 namespace culprit::detail {
-
-/// Null if the file cannot be mapped.
-inline std::shared_ptr<const char> map_file(const std::filesystem::path& file, std::size_t size) {
-  const int opened = ::open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, opened, 0);
-  if (opened >= 0) ::close(opened);
-  if (start == MAP_FAILED) return nullptr;
-  return {static_cast<const char*>(start), [size](const char* bytes) { ::munmap(const_cast<char*>(bytes), size); }};
-}
 
 /// Merges a message into `out`, but for one field, each of whose payloads goes to `take` unread.
 bool merge_except(google::protobuf::MessageLite& out, std::string_view bytes, int field, const auto& take) {

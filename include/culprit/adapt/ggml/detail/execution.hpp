@@ -2,6 +2,7 @@
 
 #include <ggml-cpp.h>
 
+#include <culprit/adapt/ggml/detail/guarded_memory.hpp>
 #include <culprit/adapt/ggml/graph.hpp>
 #include <culprit/adapt/ggml/value.hpp>
 #include <culprit/backend/backend.hpp>
@@ -17,8 +18,8 @@ class ggml_execution {
   using traits = graph_traits<ggml_cgraph>;
 
   ggml_execution(const region<ggml_cgraph>& r, arguments<const ggml::value> inputs,
-                 const std::function<void(ggml_tensor&)>& adjust)
-      : region_(r), adjust_(adjust) {
+                 const std::function<void(ggml_tensor&)>& adjust, bool checks_memory)
+      : region_(r), adjust_(adjust), checks_memory_(checks_memory) {
     for (const node t : r.constants()) place_[t] = {t, 0};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       place_[r.inputs()[i]] = {r.inputs()[i], 0};
@@ -55,7 +56,8 @@ class ggml_execution {
     for (std::size_t i = 0; i < ops.size(); ++i) {
       if (!is_ggml_view(ops[i])) {
         ggml_backend_t next = backend_for(ops[i]);
-        if ((current != nullptr && next != current) || (ops[i]->view_src != nullptr && !waiting.empty()))
+        if ((current != nullptr && (next != current || checks_memory_)) ||
+            (ops[i]->view_src != nullptr && !waiting.empty()))
           end_stretch(i);
         current = next;
       }
@@ -126,6 +128,24 @@ class ggml_execution {
     return copy;
   }
 
+  /// Of `ops`, one at most is no view.
+  void check_memory(std::span<const node> ops, const std::vector<node>& entering, const std::string& breach) {
+    const auto op = std::ranges::find_if_not(ops, is_ggml_view);
+    if (op == ops.end()) return;
+    const std::string writer = quote((*op)->name) + " (" + ggml_op_desc(*op) + ')';
+    if (!breach.empty()) throw error(writer + " writes " + breach);
+    const std::vector<node> own = traits::overwrites(region_.graph(), *op);
+    for (const node storage : entering) {
+      if (ranges::any_of(own, [&](node target) { return place_.at(target).storage == storage; })) continue;
+      std::vector<std::uint8_t> now(ggml_nbytes(storage));
+      ggml_backend_tensor_get(copies_.at(storage), now.data(), 0, now.size());
+      const bool is_held = memory_.contains(storage);
+      if (now != bytes_of(storage))
+        throw error(writer + " overwrites " + quote(storage->name) + ", which is not its own");
+      if (!is_held) memory_.erase(storage);
+    }
+  }
+
   void compute(std::size_t begin, std::size_t end, ggml_backend_t backend) {
     const auto ops = std::span(region_.ops()).subspan(begin, end - begin);
     const std::size_t most_tensors = ops.size() * (2 * GGML_MAX_SRC + 3);
@@ -156,10 +176,12 @@ class ggml_execution {
     std::erase_if(changed, [&](node storage) { return !last_use_.contains(storage) || last_use_[storage] < end; });
     for (const node storage : changed) ggml_set_output(copies_.at(storage));
 
-    const ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors(leaves.get(), backend));
+    std::optional<ggml_guarded_memory> guarded;
+    if (checks_memory_) guarded.emplace(backend, std::initializer_list<ggml_context*>{leaves.get(), results.get()});
+    const ggml_backend_buffer_ptr buffer(guarded ? nullptr : ggml_backend_alloc_ctx_tensors(leaves.get(), backend));
     const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend)));
     const auto is_placed = [&](node t) { return copies_.at(t)->data != nullptr || ggml_nbytes(t) == 0; };
-    if (!std::ranges::all_of(entering, is_placed) || !ggml_gallocr_alloc_graph(allocator.get(), graph))
+    if (!std::ranges::all_of(entering, is_placed) || (!guarded && !ggml_gallocr_alloc_graph(allocator.get(), graph)))
       throw harness_error(std::string("cannot allocate a graph on ") + ggml_backend_name(backend));
     for (const node storage : entering) {
       const bool is_only_read = !memory_.contains(storage) && !is_written_[storage];
@@ -170,6 +192,7 @@ class ggml_execution {
     if (const ggml_status status = ggml_backend_graph_compute(fresh ? fresh.get() : backend, graph);
         status != GGML_STATUS_SUCCESS)
       throw error(std::string(ggml_backend_name(backend)) + ": " + ggml_status_to_string(status));
+    if (guarded) check_memory(ops, entering, guarded->breach());
     for (const node storage : changed) {
       memory_[storage].resize(ggml_nbytes(storage));
       ggml_backend_tensor_get(copies_.at(storage), memory_[storage].data(), 0, ggml_nbytes(storage));
@@ -178,6 +201,7 @@ class ggml_execution {
 
   const region<ggml_cgraph>& region_;
   const std::function<void(ggml_tensor&)>& adjust_;
+  bool checks_memory_;
   std::unordered_map<node, place> place_;
   std::unordered_map<node, std::vector<std::uint8_t>> memory_;  // by storage, as are the next two
   std::unordered_map<node, std::size_t> last_use_;

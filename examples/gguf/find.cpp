@@ -1,0 +1,95 @@
+#include "find.hpp"
+
+#include "../tool/paths.hpp"
+#include "../tool/reports.hpp"
+#include "capture.hpp"
+#include "judge.hpp"
+#include "reproducers.hpp"
+
+namespace gguf_tool {
+namespace {
+
+/// The searches of all steps share one budget.
+class step_search {
+ public:
+  step_search(const device_launcher& devices, const request& asked) : devices_(devices), asked_(asked) {}
+
+  /// A fault of memory spoils other ops' values, which would be blamed for it. So those are looked for first.
+  culprit::report run(const saved_graph& saved) {
+    const culprit::report of_memory =
+        search(saved, true, [](const value&, const value&) { return culprit::comparison(); });
+    return of_memory ? search(saved, false, fair_judge(saved, asked_.threshold)) : of_memory;
+  }
+
+ private:
+  culprit::report search(const saved_graph& saved, bool checks_memory, const culprit::comparator<value>& judge) {
+    culprit::options<ggml_cgraph, value> options{
+        .compare = judge, .limits = {.cancelled = tool::is_interrupted}, .blame_passes = false};
+    if (asked_.max_probes) options.limits.probes = *asked_.max_probes - probes_;
+    if (asked_.max_seconds)
+      options.limits.time =
+          std::chrono::duration<double>(*asked_.max_seconds) - (std::chrono::steady_clock::now() - start_);
+    const culprit::indexed_graph whole(saved.graph());
+    const culprit::progress_display display;
+    if (asked_.verbose)
+      options.on_step = [&](const culprit::step& s) { std::cerr << to_string(s, whole.index()) << '\n'; };
+    if (!asked_.verbose && !asked_.quiet) options.on_progress = display;
+    const std::vector<value> none;
+    culprit::report report = culprit::find(saved.graph(), none, cpu(), devices_.start(asked_, saved, checks_memory),
+                                           culprit::search::adaptive{.rounding = 0x1p-9}, options);
+    report.probes = probes_ += report.probes;
+    report.ops_compiled = ops_compiled_ += report.ops_compiled;
+    return report;
+  }
+
+  const device_launcher& devices_;
+  const request& asked_;
+  std::size_t probes_ = 0, ops_compiled_ = 0;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+bool has_work_for(ggml_backend_dev_t device, const saved_graph& saved) {
+  return std::ranges::any_of(saved.tensors, [&](node t) {
+    return t->op != GGML_OP_NONE && !culprit::detail::is_ggml_view(t) && ggml_backend_dev_supports_op(device, t);
+  });
+}
+
+}  // namespace
+
+int find(const device_launcher& devices, const request& asked) {
+  tool::check_outputs(asked.repro, {asked.json, asked.html, asked.dot}, {asked.source}, {});
+  ggml_backend_dev_t device = device_named(asked.candidate);
+  model_recorder recorder(asked);
+  const culprit::detail::temporary_folder scratch;
+  step_search search(devices, asked);
+  std::optional<culprit::report> report;
+  std::optional<saved_graph> saved;
+  std::string place;
+  for (std::size_t step = 0; step <= asked.decode && (!report || *report); ++step) {
+    const std::string name = step == 0 ? "the prompt" : "decode step " + std::to_string(step);
+    if (saved) culprit::detail::remove_folder(saved->folder);
+    recorder.save_next_step(scratch.path() / std::to_string(step));
+    if (!has_work_for(device, saved.emplace(scratch.path() / std::to_string(step)))) {
+      tool::note(asked.candidate + " takes no op of " + name);
+      continue;
+    }
+    report = search.run(*saved);
+    place = name;
+  }
+  if (!report || !saved)
+    throw culprit::bad_input(asked.candidate +
+                             " takes no op of this model; expected another device, or a longer prompt");
+  report->subject = {{"model", asked.source}, {"reference", "CPU"}, {"candidate", asked.candidate}};
+  report->rule = "nmse (" + culprit::detail::brief(asked.threshold) + ", beyond the CPU's own rounding)";
+  if (!*report) {
+    report->subject.emplace_back("step", place);
+    report->warnings.push_back("this is " + place + ", and no later step was checked");
+    report->next =
+        asked.repro ? "send report.md and its folder to the backend's maintainers" : "run this again with --repro DIR";
+  }
+  const int status = tool::publish(*report, asked);
+  if (!*report && !tool::is_interrupted()) write_reproducers(devices, asked, *saved, *report);
+  return status;
+}
+
+}  // namespace gguf_tool

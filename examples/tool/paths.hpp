@@ -1,0 +1,52 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <culprit/repro/label.hpp>
+#include <culprit/tensor/detail/file.hpp>
+#include <set>
+
+namespace tool {
+
+/// Only a try shows a name that is too long, or a disk that is read-only.
+inline void check_writable(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  std::error_code unknown;
+  fs::path first_new = fs::absolute(path);
+  while (!fs::exists(first_new.parent_path(), unknown) && first_new.has_relative_path())
+    first_new = first_new.parent_path();
+  const bool is_there = fs::exists(fs::symlink_status(path, unknown));
+  if (is_there ? ::access(path.c_str(), W_OK) == 0 || errno == ENOENT
+               : std::ofstream(first_new) && fs::remove(first_new))
+    return;
+  throw culprit::bad_input("cannot write '" + path.string() + "': " + culprit::detail::last_system_error());
+}
+
+/// Throws bad_input before the search, which may take hours.
+inline void check_outputs(const std::optional<std::filesystem::path>& repro,
+                          const std::vector<std::optional<std::filesystem::path>>& files,
+                          const std::vector<std::filesystem::path>& models,
+                          const std::vector<std::filesystem::path>& inputs) {
+  namespace fs = std::filesystem;
+  if (repro) check_writable(*repro);
+  if (repro) culprit::check_bundle_folder(*repro);
+  std::set<fs::path> taken;
+  if (repro) taken.insert(fs::weakly_canonical(fs::absolute(*repro)));
+  for (const auto& file : files) {
+    if (!file) continue;
+    std::error_code absent;
+    if (fs::is_directory(*file, absent) || !fs::is_directory(fs::absolute(*file).parent_path(), absent))
+      throw culprit::bad_input("cannot write '" + file->string() + "'; expected a file in a folder that exists");
+    check_writable(*file);
+    const auto is_it = [&](const fs::path& other) { return fs::equivalent(*file, other, absent); };
+    if (std::ranges::any_of(models, is_it))
+      throw culprit::bad_input("'" + file->string() + "' is the model; expected another file to write");
+    const fs::path full = fs::weakly_canonical(fs::absolute(*file));
+    const bool is_in_repro = repro && fs::equivalent(full.parent_path(), *repro, absent);
+    if (!taken.insert(full).second || is_in_repro || std::ranges::any_of(inputs, is_it))
+      throw culprit::bad_input("'" + file->string() +
+                               "' clashes with another option's path; expected a file of its own");
+  }
+}
+
+}  // namespace tool

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <culprit/report/dot.hpp>
+#include <culprit/report/html.hpp>
+#include <culprit/report/json.hpp>
+#include <culprit/report/terminal.hpp>
+
+#include "shell.hpp"
+
+namespace tool {
+
+/// Prints a report, writes the files that --json, --html and --dot ask for, and gives the exit status.
+int publish(const culprit::report& report, const auto& request) {
+  culprit::print(report);
+  if (request.json) culprit::save_json(*request.json, report);
+  if (request.html) culprit::save_html(*request.html, report);
+  if (request.dot) culprit::save_dot(*request.dot, report);
+  return report.verdict == culprit::verdict::unexplained ? exit_unexplained : report ? exit_clean : exit_found;
+}
+
+}  // namespace tool
