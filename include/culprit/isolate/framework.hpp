@@ -39,7 +39,7 @@ class region_saver {
     requires std::invocable<Save&, const region<G>&, const std::filesystem::path&> ||
              std::invocable<Save&, const region<G>&, arguments<const T>, const std::filesystem::path&>
   region_saver(Save save)
-      : save_([save](const region<G>& r, [[maybe_unused]] arguments<const T> inputs,
+      : save_([save = std::move(save)](const region<G>& r, [[maybe_unused]] arguments<const T> inputs,
                      const std::filesystem::path& folder) mutable {
           if constexpr (std::invocable<Save&, const region<G>&, const std::filesystem::path&>) {
             save(r, folder);
