@@ -40,7 +40,7 @@ class region_saver {
              std::invocable<Save&, const region<G>&, arguments<const T>, const std::filesystem::path&>
   region_saver(Save save)
       : save_([save = std::move(save)](const region<G>& r, [[maybe_unused]] arguments<const T> inputs,
-                     const std::filesystem::path& folder) mutable {
+                                       const std::filesystem::path& folder) mutable {
           if constexpr (std::invocable<Save&, const region<G>&, const std::filesystem::path&>) {
             save(r, folder);
           } else {

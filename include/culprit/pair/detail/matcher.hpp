@@ -179,7 +179,8 @@ class matcher {
       v = graph_.outputs(reader).empty() ? v : graph_.outputs(reader).front();
       if (at >= window_end_ || !known_.contains(v) || facts_[to_index(v)].match) return false;
       inherit(facts_[to_index(v)], reader);
-      if (1.25 * try_partners(v, at, tools_.form_of(known_.at(v)), std::nullopt, 0).error < found.error) return true;
+      const trial_result later = try_partners(v, at, tools_.form_of(known_.at(v)), std::nullopt, 0);
+      if (later.partner == found.partner && 1.25 * later.error + 1e-6 < found.error) return true;
     }
     return false;
   }
@@ -291,9 +292,10 @@ class matcher {
         ranges::any_of(free, [&](double g) { return g <= std::max(floor_, 2 * facts_[to_index(v)].error); }))
       return {};
 
+    // Another kind of op gives a named value soon after, so this is a step of that rewrite.
     const auto has_namesake = [&](value_id later) {
       const auto other = first_.named(graph_.name(later));
-      return other && !is_taken_[to_index(*other)];
+      return other && !is_taken_[to_index(*other)] && !has_same_op(*other, later);
     };
     if (!namesake && true_names_ >= 4 * false_names_ && ranges::any_of(first_few(results, 2), has_namesake)) return {};
 
