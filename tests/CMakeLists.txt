@@ -95,6 +95,9 @@ endfunction()
 misuse_test(NO_INPUTS "lists_inputs|constraints not satisfied for class template 'options'")
 misuse_test(NO_BACKEND "backend<")
 misuse_test(NO_CLONE "a move-only value needs tensor_traits<T>::clone")
+# It must compile, with a warning for each trait.
+add_test(NAME misuse-traits
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/misuse/check-traits ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR}/include)
 
 if(TARGET culprit_thrust_omp)
   culprit_program(thrust-openmp-tests compare/thrust_openmp_test.cpp USES culprit::doctest culprit_thrust_omp)

@@ -48,6 +48,8 @@ class graph_index {
   [[nodiscard]] node_id tied_to(node_id n) const { return aliases_.tied_to(n); }
   /// A number that values share if they may share memory.
   [[nodiscard]] std::size_t storage(value_id v) const { return aliases_.storage(v); }
+  /// Whether two values may have a byte in common.
+  [[nodiscard]] bool overlap(value_id a, value_id b) const { return aliases_.overlap(a, b); }
 
   [[nodiscard]] node_id producer(value_id v) const { return id_[draft_.producer[to_index(v)]]; }
   /// The ops that read a value, in order, once for each use.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/error.hpp>
+#include <culprit/graph/detail/trait_checks.hpp>
 #include <culprit/graph/index.hpp>
 #include <culprit/graph/traits.hpp>
 #include <memory>
@@ -59,6 +60,7 @@ class indexed_graph {
  public:
   /// Throws bad_input for a cycle, a dangling input or a value that is produced twice.
   explicit indexed_graph(const G& g) : graph_(&g) {
+    detail::check_graph_traits<G>();
     detail::graph_draft draft;
     detail::numbering<value_of<G>> numbers;
     for (auto&& listed : traits::nodes(g)) add_node(draft, numbers, listed);
@@ -117,6 +119,10 @@ class indexed_graph {
         throw bad_input("node " + detail::quote(draft.name(position)) + " produces " +
                         (draft.value_names.empty() ? "a value" : detail::quote(draft.value_names.back())) +
                         " again; expected each value to be produced once");
+      }
+      if constexpr (requires { traits::byte_range(g, v); }) {
+        const auto [begin, end] = traits::byte_range(g, v);
+        draft.extents.push_back({static_cast<std::size_t>(begin), static_cast<std::size_t>(end)});
       }
       draft.results.push(static_cast<value_id>(handles_->values.size()));
       draft.producer.push_back(position);

@@ -22,8 +22,11 @@ namespace culprit {
 ///   is_tensor(g, node)    false for an op whose result is a tuple, a list or a size
 ///   overwrites(g, node)   those of the node's inputs that it writes to
 ///   views(g, node)        those of its inputs whose memory its results share
+///   byte_range(g, value)  a pair: where the value begins and ends in the memory that it shares
 ///   name(g, node), op(g, node), attributes(g, node), value_name(g, value)   text for reports
 ///   constant_type(g, node)   the same for a constant, such as "float32[8, 8]"
+///
+/// The compiler warns of a member with one of these names that cannot be called so.
 template <class G>
 struct graph_traits;
 

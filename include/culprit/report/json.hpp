@@ -136,6 +136,7 @@ class report_writer {
              {"evidence", with_region(found.evidence)}};
     if (report_.matching) out["counterpart"] = json::array();
     for (const node_id n : found.counterpart) out["counterpart"].push_back(node_in(*report_.matching->second, n));
+    if (!found.victims.empty()) out["victims"] = names(found.victims);
     if (found.cure) out["cured_by_disabling"] = *found.cure;
     out["proof"] = each(found.proof);
     return out;

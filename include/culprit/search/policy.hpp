@@ -35,6 +35,9 @@ struct finding {
   std::optional<std::size_t> like{};  ///< in `report::culprits`, the first of several with the same ops and failure
   std::shared_ptr<const detail::examined_set> examined{};
   std::vector<node_id> counterpart{};  ///< with two graphs, what the second has in their place
+  /// If the nodes overwrite a value that is not their own: that value, or the few that the runs cannot tell apart.
+  /// `evidence` then also holds an innocent op, which shows the damage.
+  std::vector<value_id> victims{};
 };
 
 /// Nodes that were in a failing probe, and that no proof could be made for. They may be innocent.

@@ -88,6 +88,10 @@ struct culprit::graph_traits<ggml_cgraph> {
     return detail::is_ggml_view(t) ? std::vector{detail::ggml_memory_source(t)} : std::vector<node>();
   }
 
+  static std::pair<std::size_t, std::size_t> byte_range(const ggml_cgraph&, node t) {
+    return {t->view_offs, t->view_offs + ggml_nbytes(t)};
+  }
+
   static node_kind kind(const ggml_cgraph&, node t) {
     return t->op == GGML_OP_NONE && t->view_src == nullptr ? node_kind::constant : node_kind::op;
   }

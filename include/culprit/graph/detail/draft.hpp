@@ -10,6 +10,16 @@
 
 namespace culprit::detail {
 
+/// Where a value lies in the memory that it shares with others. By default it fills all of it.
+struct byte_extent {
+  std::size_t begin = 0, end = SIZE_MAX;
+
+  [[nodiscard]] bool meets(const byte_extent& other) const { return begin < other.end && other.begin < end; }
+  [[nodiscard]] bool holds(const byte_extent& part) const {
+    return begin <= part.begin && part.begin <= part.end && part.end <= end;
+  }
+};
+
 /// A graph as the user listed it: plain arrays by position, not yet sorted or checked.
 struct graph_draft {
   std::vector<node_kind> kinds;
@@ -18,6 +28,7 @@ struct graph_draft {
   list_table<value_id> inputs, results;
   list_table<value_id> overwritten, shared;  // empty unless the traits list writes; the second holds the first
   std::vector<std::uint32_t> producer;       // by value
+  std::vector<byte_extent> extents;          // by value; empty where the traits give none
   std::vector<value_id> outputs;
   bool lists_outputs = false;
 

@@ -19,6 +19,7 @@ class report_translator {
       found.counterpart = pair_.ops_of(whole_.handles(found.nodes), side::candidate);
       translate(found.nodes);
       translate(found.evidence);
+      translate(found.victims);
       for (proof_run& run : found.proof) translate(run.region);
       if (i >= r.summaries.size()) continue;
       r.summaries[i].attributes.clear();

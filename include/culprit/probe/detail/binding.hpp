@@ -32,6 +32,7 @@ struct binding {
   std::function<void(const any_value&, const std::function<void(const tensor_view&)>&)>
       for_each_view;  // of an opened value
   std::function<std::string(node_id)> attributes, constant_type;
+  std::vector<std::string> ignored_traits;
   std::vector<bool> supported;  // by node
   std::function<void(const step&)> on_step;
   std::function<void(const progress&)> on_progress;
@@ -92,6 +93,9 @@ binding bind_types(const indexed_graph<G>& whole, const std::vector<const T*>& i
   out.reference = make_runner(whole, reference);
   out.candidate = make_runner(whole, candidate);
   out.candidate_name = candidate.worker.name;
+  for (const char* complaint : {check_graph_traits<G>(), check_tensor_traits<T>()}) {
+    if (complaint != nullptr) out.ignored_traits.emplace_back(complaint);
+  }
   out.judge = [graph = out.graph, compare = chosen.compare](value_id v, const any_value& e, const any_value& a,
                                                             comparison& figures) {
     return compare(*static_cast<const T*>(e.get()), *static_cast<const T*>(a.get()), graph->name(v), figures);

@@ -178,9 +178,11 @@ inline std::string cure_text(const std::optional<std::vector<std::string>>& cure
   return out;
 }
 
-inline std::string remarks_text(const finding& found) {
+inline std::string remarks_text(const graph_index& graph, const finding& found) {
   std::string out;
   const auto add = [&](const std::string& remark) { out += (out.empty() ? "" : "; ") + remark; };
+  for (const value_id v : found.victims) out += (out.empty() ? "it overwrites " : " or ") + printable(graph.name(v));
+  if (!found.victims.empty()) out += ", which is not its own";
   if (found.failure != found.evidence.kind)
     add("in the graph, the failure is a " + std::string(to_string(found.failure)));
   if (found.nodes.size() > 1) add(found.minimal ? "no op or fusion group can be dropped" : "not narrowed further");

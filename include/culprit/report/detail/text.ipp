@@ -11,7 +11,7 @@ inline void write_culprit(std::ostream& out, const report& r, std::size_t number
   const finding& found = r.culprits[number];
   const bool is_alone = entries_of(r).size() == 1;
   const std::string alike = alike_text(r, number), runs = runs_text(found);
-  const std::string inputs = inputs_text(r, number), remarks = remarks_text(found);
+  const std::string inputs = inputs_text(r, number), remarks = remarks_text(*r.graph, found);
   out << "culprit " << number + 1 << ": " << alike << (alike.empty() ? "" : ", the first ") << culprit_text(r, number);
   if (!inputs.empty()) out << (is_alone ? "\n  reads: " : " reads ") << inputs;
   if (r.matching) out << "\n  became: " << counterpart_text(r, found);

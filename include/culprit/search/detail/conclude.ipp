@@ -140,7 +140,7 @@ class conclusion {
   void take_unexamined() {
     const auto is_examined = [&](const finding& f) {
       return f.examined && f.evidence.region == f.examined->set.probe->region &&
-             oracle_.units().touched_by(f.nodes) == f.examined->set.units &&
+             oracle_.units().touched_by(f.nodes) == f.examined->blamed() &&
              !(f.examined->is_inherited && oracle_.is_unsteady);
     };
     std::vector<finding> kept;

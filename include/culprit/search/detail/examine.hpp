@@ -3,6 +3,7 @@
 #include <culprit/search/detail/cost_model.hpp>
 #include <culprit/search/detail/cut_effects.hpp>
 #include <culprit/search/detail/generalize.hpp>
+#include <culprit/search/detail/overwriter.hpp>
 #include <culprit/search/detail/replayer.hpp>
 #include <culprit/search/detail/size_limit.hpp>
 #include <memory>
@@ -20,12 +21,15 @@ class examined_set {
   const noise_floor noise;
   const std::vector<proof_run> runs;  // beside those of the set alone
   const bool is_inherited;            // it was spared the repeats, as a look-alike of another
+  const std::optional<overwrite> spoiling;  // if one member is to blame, and the others only show what it does
+
+  [[nodiscard]] unit_list blamed() const { return spoiling ? unit_list{spoiling->writer} : set.units; }
 
  private:
   friend class examiner;
 
-  examined_set(failing_set failing, symptom_id id, noise_floor floor, std::vector<proof_run> made, bool inherited)
-      : set(std::move(failing)), symptom(id), noise(floor), runs(std::move(made)), is_inherited(inherited) {}
+  examined_set(failing_set failing, symptom_id id, noise_floor floor, std::vector<proof_run> made, bool inherited, std::optional<overwrite> shown)
+      : set(std::move(failing)), symptom(id), noise(floor), runs(std::move(made)), is_inherited(inherited), spoiling(std::move(shown)) {}
 };
 
 /// Why a failing set is no culprit.
@@ -72,7 +76,8 @@ class examiner {
       if (auto stop = minimize()) return *stop;
       before = group_.units.size();
       runs_.clear();
-      is_inherited_ = like != nullptr && !oracle_.is_unsteady && like->symptom == symptom_.id() &&
+      spoiling_.reset();
+      is_inherited_ = like != nullptr && !like->spoiling && !oracle_.is_unsteady && like->symptom == symptom_.id() &&
                       are_alike(oracle_, like->set.units, group_.units);
       if (auto stop = group_.units.size() == 1 ? repeat_single() : repeat_group()) return *stop;
     }
@@ -81,7 +86,7 @@ class examiner {
     if (auto stop = check_context()) return *stop;
     if (auto stop = check_not_a_spell()) return *stop;
     return std::shared_ptr<const examined_set>(
-        new examined_set(group_, symptom_.id(), symptom_.noise(), std::move(runs_), is_inherited_));
+        new examined_set(group_, symptom_.id(), symptom_.noise(), std::move(runs_), is_inherited_, spoiling_));
   }
 
   /// Drops each unit without which the rest still fails, with one run for each.
@@ -186,8 +191,9 @@ class examiner {
     if (!is_inherited_) {
       const std::vector<node_id>& ops = group_.probe->region->ops;
       exposed = &symptom_.probe_exposing({ops, observable(oracle_.graph(), ops)});
+      spoiling_ = overwriter_check(symptom_, replay_, units, *exposed).find();
       if (symptom_.answer_of(*exposed) != answer::passes) exposed = nullptr;
-      const swap_trial swapped = exposed == nullptr ? swap_member(symptom_, units, units.front()) : swap_trial{};
+      const swap_trial swapped = exposed == nullptr && !spoiling_ ? swap_member(symptom_, units, units.front()) : swap_trial{};
       if (swapped.passing != nullptr) note("with a member swapped", *swapped.passing);
       has_survived_swap = swapped.survived;
       if (auto stop = fail_often(cost_.group_failures())) return stop;
@@ -202,6 +208,9 @@ class examiner {
     }
     if (has_survived_swap) return size_objection();
     if (exposed != nullptr) note("with its values exposed", *exposed);
+    if (spoiling_) {
+      for (const auto& [role, known] : spoiling_->runs) note(role, *known);
+    }
     return std::nullopt;
   }
 
@@ -293,6 +302,7 @@ class examiner {
   cost_model cost_;
   failing_set group_;
   std::vector<proof_run> runs_;
+  std::optional<overwrite> spoiling_;
   bool is_inherited_ = false;
 };
 

@@ -65,16 +65,17 @@ class ledger {
   /// `failure` is how the graph fails because of the set.
   void convict(const symptom& w, const std::shared_ptr<const examined_set>& examined, status failure) {
     const failing_set& group = examined->set;
-    const finding whole{.nodes = group.result().region->ops,
+    const finding whole{.nodes = units_.ops(examined->blamed()),
                         .evidence = group.result(),
                         .failure = failure,
                         .minimal = true,
-                        .examined = examined};
+                        .examined = examined,
+                        .victims = examined->spoiling ? examined->spoiling->victims : std::vector<value_id>()};
     const bool is_fusion_group = group.units.size() == 1 && whole.nodes.size() > 1 && group.probe->seen().ran();
     const std::vector<node_id> members = is_fusion_group ? wrong_members(w, whole.nodes) : std::vector<node_id>();
     if (members.empty()) out_.culprits.push_back(whole);
     for (const node_id n : members) out_.culprits.emplace_back(whole).nodes = {n};
-    for (const unit u : group.units) move_to_reference(u, standing::convicted);
+    for (const unit u : examined->blamed()) move_to_reference(u, standing::convicted);
     convicted_.push_back(examined);
     if (!w.noise().blames_rounding) widen_past_overflow(w, group.probe->seen());
   }

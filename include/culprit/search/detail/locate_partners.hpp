@@ -24,6 +24,20 @@ inline bool goes_wrong_once(const symptom& w, const replayer& replay, const unit
   return added && !added->passed && w.noise().is_exceeded_by_one(*added);
 }
 
+/// For two units that go wrong only with the value between them exposed. If the second overwrites that value,
+/// another reader of it shows so.
+inline std::optional<failing_set> with_later_reader(const symptom& w, const unit_list& pair) {
+  constexpr std::size_t most_tries = 4;
+  const auto readers = w.runs().units().readers(pair.front());
+  if (std::ranges::count(readers, pair.back()) == 0) return std::nullopt;
+  std::size_t tries = 0;
+  for (const unit reader : readers | std::views::reverse) {
+    if (reader == pair.back() || !w.is_usable(reader) || ++tries > most_tries) continue;
+    if (auto group = w.test(joined(pair, {&reader, 1}))) return group;
+  }
+  return std::nullopt;
+}
+
 /// Guesses what a unit needs beside it to go wrong.
 /// Requires: it was wrong in a trace of `scope`, and is right alone.
 inline std::optional<failing_set> locate_partners(const symptom& w, const replayer& replay, const unit_list& scope,
@@ -49,18 +63,22 @@ inline std::optional<failing_set> locate_partners(const symptom& w, const replay
       ranges::stable_partition(pool, [&](unit u) { return upstream[u] || ranges::binary_search(sharing, u); });
   const auto likely = static_cast<std::size_t>(likely_end - pool.begin());
 
-  return gather_partners(w, {suspect}, pool,
-                         [&](const unit_list& required, const unit_list& left) -> std::optional<std::size_t> {
-                           if (left.empty()) return std::nullopt;
-                           const auto fails = [&](std::size_t length) {
-                             return goes_wrong_among(joined(required, std::span(left).first(length)));
-                           };
-                           const std::size_t bound = std::min(likely, left.size());
-                           const std::size_t length = bound == 0 ? 0 : first_where(1, bound, fails);
-                           if (length > 0 && (length < bound || fails(bound))) return length;
-                           if (bound == left.size() || !fails(left.size())) return std::nullopt;
-                           return first_where(bound + 1, left.size(), fails);
-                         });
+  unit_list together;  // the suspect, and the partner that it needed last
+  const auto reach = [&](const unit_list& required, const unit_list& left) -> std::optional<std::size_t> {
+    if (left.empty()) return std::nullopt;
+    const auto fails = [&](std::size_t length) {
+      const bool does = goes_wrong_among(joined(required, std::span(left).first(length)));
+      if (does && required.size() == 1) together = joined(required, std::span(left).subspan(length - 1, 1));
+      return does;
+    };
+    const std::size_t bound = std::min(likely, left.size());
+    const std::size_t length = bound == 0 ? 0 : first_where(1, bound, fails);
+    if (length > 0 && (length < bound || fails(bound))) return length;
+    if (bound == left.size() || !fails(left.size())) return std::nullopt;
+    return first_where(bound + 1, left.size(), fails);
+  };
+  if (auto group = gather_partners(w, {suspect}, pool, reach)) return group;
+  return together.empty() ? std::nullopt : with_later_reader(w, together);
 }
 
 }  // namespace culprit::detail

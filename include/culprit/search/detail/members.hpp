@@ -51,7 +51,7 @@ class member_check {
   [[nodiscard]] std::optional<node_id> last_write(value_id v, node_id until) const {
     std::optional<node_id> out;
     for (const node_id n : group_) {
-      const auto reaches = [&](value_id target) { return graph_.storage(target) == graph_.storage(v); };
+      const auto reaches = [&](value_id target) { return graph_.overlap(target, v); };
       if (n > graph_.producer(v) && n <= until && ranges::any_of(graph_.overwrites(n), reaches)) out = n;
     }
     return out;

@@ -32,7 +32,7 @@ inline bool is_constant(const tensor_view& view) {
 
 /// Reasons to doubt that the verdict means what it seems to.
 inline std::vector<std::string> warnings_about(const report& r, oracle& o) {
-  std::vector<std::string> out;
+  std::vector<std::string> out = o.bound().ignored_traits;
   if (r.verdict == verdict::clean && all_outputs(o, has_no_finite_number)) {
     out.emplace_back("the outputs hold no finite number, so this says little; try other inputs");
   } else if (r.verdict == verdict::clean && all_outputs(o, is_constant)) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <culprit/graph/detail/ignored_traits.hpp>
 #include <culprit/tensor/traits.hpp>
+#include <memory>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -30,9 +32,29 @@ concept packed_value = requires(const T& t) { tensor_traits<T>::unpack(t); };
 template <packed_value T>
 using parts_of = std::remove_cvref_t<decltype(tensor_traits<T>::unpack(std::declval<const T&>()))>;
 
+template <class T>
+concept has_clone = requires(const T& t) {
+  { tensor_traits<T>::clone(t) } -> std::convertible_to<T>;
+};
+
+/// Gives the complaint about one trait that is ignored, or null.
+template <class T>
+const char* check_tensor_traits() {
+  const char* complaint = nullptr;
+  using traits = tensor_traits<T>;
+  CULPRIT_WARN_IF_IGNORED(traits, view, "view(const T&) that gives a tensor_view", tensor<T>)
+  CULPRIT_WARN_IF_IGNORED(traits, clone, "clone(const T&) that gives a T", has_clone<T>)
+  CULPRIT_WARN_IF_IGNORED(traits, unpack, "unpack(const T&)", packed_value<T>)
+  CULPRIT_WARN_IF_IGNORED(traits, storage, "storage(const T&)", requires(const T& t) { traits::storage(t); })
+  CULPRIT_WARN_IF_IGNORED(traits, make, "make(const tensor_view&, const std::shared_ptr<void>&)",
+      requires(const tensor_view& v, const std::shared_ptr<void>& owner) { traits::make(v, owner); })
+  return complaint;
+}
+
 /// Calls `visit(view)` for each tensor in a value.
 template <class T>
 void for_each_view([[maybe_unused]] const T& value, [[maybe_unused]] const auto& visit) {
+  check_tensor_traits<T>();
   if constexpr (tensor<T>) {
     visit(view_of(value));
   } else if constexpr (packed_value<T>) {
@@ -48,14 +70,10 @@ void for_each_view([[maybe_unused]] const T& value, [[maybe_unused]] const auto&
   }
 }
 
-template <class T>
-concept has_clone = requires(const T& t) {
-  { tensor_traits<T>::clone(t) } -> std::convertible_to<T>;
-};
-
 /// A copy through which the original cannot be changed.
 template <class T>
 T clone(const T& value) {
+  check_tensor_traits<T>();
   if constexpr (has_clone<T>) {
     return tensor_traits<T>::clone(value);
   } else if constexpr (variant_value<T>) {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <culprit/graph/detail/ignored_traits.hpp>
+#include <culprit/graph/traits.hpp>
+
+namespace culprit::detail {
+
+/// Gives the complaint about one trait that is ignored, or null.
+template <graph G>
+const char* check_graph_traits() {
+  const char* complaint = nullptr;
+  using traits = graph_traits<G>;
+  using node = const node_of<G>&;
+  using value = const value_of<G>&;
+#define CULPRIT_CHECK(member, handle)                                                \
+  CULPRIT_WARN_IF_IGNORED(                                                           \
+      traits, member, #member "(const graph&, " #handle ")",                         \
+      requires(const G& g, handle h) { traits::member(g, h); })
+  CULPRIT_CHECK(kind, node)
+  CULPRIT_CHECK(is_tensor, node)
+  CULPRIT_CHECK(overwrites, node)
+  CULPRIT_CHECK(views, node)
+  CULPRIT_CHECK(byte_range, value)
+  CULPRIT_CHECK(name, node)
+  CULPRIT_CHECK(op, node)
+  CULPRIT_CHECK(attributes, node)
+  CULPRIT_CHECK(value_name, value)
+  CULPRIT_CHECK(constant_type, node)
+#undef CULPRIT_CHECK
+  CULPRIT_WARN_IF_IGNORED(
+      traits, outputs, "outputs(const graph&), or outputs(const graph&, node) that gives a range",
+      lists_results<G> || requires(const G& g) { traits::outputs(g); })
+  return complaint;
+}
+
+}  // namespace culprit::detail
