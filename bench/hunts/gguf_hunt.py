@@ -10,7 +10,7 @@ from pathlib import Path
 import gguf
 from huggingface_hub import hf_hub_download
 from hunt import measure
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 from subjects import CACHE
 
 REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -35,7 +35,7 @@ def convert(file: Path) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     half_head = config["hidden_size"] // config["num_attention_heads"] // 2
     for name, tensor in load_file(hf_hub_download(REPO, "model.safetensors")).items():
-        values = tensor.float().numpy()
+        values = tensor.astype("float32")  # NumPy has bfloat16 from ml_dtypes, which onnx imports
         if "q_proj" in name or "k_proj" in name:  # ggml rotates neighbours, and transformers halves
             values = values.reshape(-1, 2, half_head, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         writer.add_tensor(str(names.get_name(name, try_suffixes=(".weight",))), values)
@@ -62,20 +62,25 @@ def main() -> None:
     parser.add_argument("devices", nargs="+")
     parser.add_argument("--backend-library")
     args = parser.parse_args()
-    flags = ["--backend-library", os.path.abspath(args.backend_library)] if args.backend_library else []
+    if args.backend_library:
+        os.environ["GGML_BACKEND_PATH"] = os.path.abspath(args.backend_library)  # ggml loads it in every program
     with tempfile.TemporaryDirectory() as name:
         for kind in ("Q8_0", "Q4_0"):
             model, report = model_in(kind, args.root / "bin"), Path(name, "report.json")
             decode = [str(args.root / "bin/llama-completion"), "-m", model, "-p", PROMPT, "-n", "1", "-c", "8192"]
-            once = measure([*decode, "-no-cnv", "--no-warmup", "-dev", "none"], Path(name))
+            decode += ["-no-cnv", "--no-warmup"]
+            on_host = measure([*decode, "-dev", "none"], Path(name))
             for device in args.devices:
+                on_device = on_host if device == "BLAS" else measure([*decode, "-dev", device], Path(name))
                 find = [str(args.program.absolute()), "find", model, "--prompt", PROMPT, "--candidate", device]
                 report.unlink(missing_ok=True)
-                cost = measure([*find, *flags, "--json", str(report)], Path(name))
+                cost = measure([*find, "--json", str(report)], Path(name))
                 said = json.loads(report.read_text())
                 named = [node["name"] for found in said["culprits"] for node in found["nodes"]]
-                ratios = f"{cost.wall / once.wall:.1f} times the time, {cost.peak / once.peak:.1f} times the memory"
-                print(f"{kind} on {device}: {said['verdict']} {named}, {said['probes']} probes, {ratios}", flush=True)
+                print(f"{kind} on {device}: {said['verdict']} {named}, {said['probes']} probes, {cost.wall:.1f} s")
+                for place, once in (("the device", on_device), ("the CPU with BLAS", on_host)):
+                    ratios = f"{cost.wall / once.wall:.1f} times the time, {cost.peak / once.peak:.1f} times the memory"
+                    print(f"  against one decode on {place}: {ratios}", flush=True)
 
 
 if __name__ == "__main__":

@@ -89,7 +89,16 @@ ggml_backend_dev_t device_named(const std::string& name) {
   throw culprit::bad_input("there is no device " + culprit::detail::quote(name) + "; expected one of " + names);
 }
 
-backend cpu() { return culprit::ggml::backend{cpu_handle()}; }
+backend cpu() { return culprit::ggml::backend{.handle = cpu_handle(), .is_trusted = true}; }
+
+backend remembering_cpu() {
+  const auto known = std::make_shared<std::map<std::vector<culprit::value_id>, std::vector<value>>>();
+  return [known](const culprit::region<ggml_cgraph>& r, culprit::arguments<value> inputs) {
+    if (r.ops().size() < r.whole().index().ops().size()) return cpu().run(r, inputs);
+    if (!known->contains(r.ids().outputs)) known->emplace(r.ids().outputs, cpu().run(r, inputs));
+    return known->at(r.ids().outputs);
+  };
+}
 
 device_launcher::device_launcher(int argc, char** argv)
     : workers_(culprit::serve_workers<ggml_cgraph, value>(

@@ -19,6 +19,9 @@ ggml_backend_dev_t device_named(const std::string& name);
 /// The CPU, in this process.
 backend cpu();
 
+/// The same for one graph. It makes each run of all the ops once, since two searches and the judge ask for them.
+backend remembering_cpu();
+
 /// Runs devices in worker processes, so that GGML_ABORT is a crash like any other.
 class device_launcher {
  public:

@@ -16,13 +16,15 @@ class step_search {
 
   /// A fault of memory spoils other ops' values, which would be blamed for it. So those are looked for first.
   culprit::report run(const saved_graph& saved) {
+    const backend reference = remembering_cpu();
     const culprit::report of_memory =
-        search(saved, true, [](const value&, const value&) { return culprit::comparison(); });
-    return of_memory ? search(saved, false, fair_judge(saved, asked_.threshold)) : of_memory;
+        search(saved, reference, true, [](const value&, const value&) { return culprit::comparison(); });
+    return of_memory ? search(saved, reference, false, fair_judge(saved, reference, asked_.threshold)) : of_memory;
   }
 
  private:
-  culprit::report search(const saved_graph& saved, bool checks_memory, const culprit::comparator<value>& judge) {
+  culprit::report search(const saved_graph& saved, const backend& reference, bool checks_memory,
+                         const culprit::comparator<value>& judge) {
     culprit::options<ggml_cgraph, value> options{
         .compare = judge, .limits = {.cancelled = tool::is_interrupted}, .blame_passes = false};
     if (asked_.max_probes) options.limits.probes = *asked_.max_probes - probes_;
@@ -35,7 +37,7 @@ class step_search {
       options.on_step = [&](const culprit::step& s) { std::cerr << to_string(s, whole.index()) << '\n'; };
     if (!asked_.verbose && !asked_.quiet) options.on_progress = display;
     const std::vector<value> none;
-    culprit::report report = culprit::find(saved.graph(), none, cpu(), devices_.start(asked_, saved, checks_memory),
+    culprit::report report = culprit::find(saved.graph(), none, reference, devices_.start(asked_, saved, checks_memory),
                                            culprit::search::adaptive{.rounding = 0x1p-9}, options);
     report.probes = probes_ += report.probes;
     report.ops_compiled = ops_compiled_ += report.ops_compiled;

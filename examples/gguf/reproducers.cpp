@@ -16,7 +16,7 @@ culprit::outcome try_graph(const device_launcher& devices, const request& asked,
   for (const bool checks_memory : {true, false}) {
     if (result.passed())
       result = culprit::try_region(whole, {}, expected, devices.start(asked, saved, checks_memory),
-                                   fair_judge(saved, asked.threshold), attempts)
+                                   fair_judge(saved, cpu(), asked.threshold), attempts)
                    .result;
   }
   return result;

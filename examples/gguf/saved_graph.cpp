@@ -41,6 +41,7 @@ void save_graph(const fs::path& folder, const std::vector<node>& ops, const std:
     const leaf_data held = data_of(t);
     document& leaf = tensors.emplace_back(describe(t));
     leaf[held.offset_in_model ? "in_model" : "in_data"] = held.offset_in_model.value_or(data.size());
+    if (t->op == GGML_OP_NONE && culprit::detail::is_ggml_weight(t)) leaf["is_weight"] = true;
     data.append(held.bytes.begin(), held.bytes.end()).append(-held.bytes.size() % 64, '\0');
     return numbers[t];
   };
@@ -85,6 +86,12 @@ saved_graph::saved_graph(const fs::path& source, bool in_float) try : folder(sou
       throw culprit::bad_input("cannot read " + culprit::detail::quote(file.string()));
     files[key] = {mapped_.back().get(), size};
   }
+  const auto weights_in = [&](std::span<const char> file) {
+    ggml_backend_buffer_ptr& buffer = weights_[file.data()];
+    if (!buffer) buffer.reset(ggml_backend_cpu_buffer_from_ptr(const_cast<char*>(file.data()), file.size()));
+    ggml_backend_buffer_set_usage(buffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    return buffer.get();
+  };
   const auto add_node = [&](ggml_tensor* t) {
     t->flags |= GGML_TENSOR_FLAG_COMPUTE;
     ggml_graph_add_node(graph_, t);
@@ -103,6 +110,7 @@ saved_graph::saved_graph(const fs::path& source, bool in_float) try : folder(sou
       if (offset > bytes.size() || ggml_nbytes(t) > bytes.size() - offset)
         throw culprit::bad_input("the data of " + culprit::detail::quote(t->name) + " is cut short");
       t->data = const_cast<char*>(bytes.data() + offset);
+      if (entry.value("is_weight", false)) t->buffer = weights_in(bytes);
     }
     if (entry.contains("op")) {
       t->op = named(entry["op"], GGML_OP_COUNT, ggml_op_name);

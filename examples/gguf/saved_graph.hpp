@@ -34,6 +34,7 @@ class saved_graph {
   ggml_context_ptr context_;
   ggml_cgraph* graph_ = nullptr;
   std::vector<std::shared_ptr<const char>> mapped_;
+  std::map<const char*, ggml_backend_buffer_ptr> weights_;  // by file; they only carry the usage
 };
 
 }  // namespace gguf_tool

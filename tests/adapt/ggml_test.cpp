@@ -170,6 +170,59 @@ TEST_CASE("a wrong write to a cache is blamed, and not the ops that read it") {
   CHECK(report.names() == name_lists{{"store_v"}});
 }
 
+/// A graph whose tensors are all on the CPU.
+struct small_graph {
+  ggml_context_ptr context{ggml_init({std::size_t{1} << 20U, nullptr, false})};
+  ggml_context* c = context.get();
+  ggml_cgraph* graph = ggml_new_graph(c);
+
+  [[nodiscard]] ggml_tensor* floats(std::int64_t columns, std::int64_t rows, int period) const {
+    ggml_tensor* t = ggml_new_tensor_2d(c, GGML_TYPE_F32, columns, rows);
+    for (int i = 0; i < columns * rows; ++i) static_cast<float*>(t->data)[i] = static_cast<float>(i * 7 % period + 1);
+    return t;
+  }
+};
+
+TEST_CASE("layers that share one cache are healed apart") {
+  const small_graph g;
+  ggml_tensor *cache = g.floats(8, 3, 5), *x = g.floats(8, 1, 11);
+  for (std::size_t layer = 0; layer < 3; ++layer) {
+    const auto slot = [&] { return ggml_view_1d(g.c, cache, 8, layer * cache->nb[1]); };
+    ggml_build_forward_expand(g.graph, ggml_format_name(ggml_scale_inplace(g.c, slot(), 2), "store%zu", layer));
+    ggml_build_forward_expand(g.graph, x = ggml_add(g.c, x, slot()));
+  }
+  const backend sabotaged{named("CPU"), nullptr, [](ggml_tensor& op) { sabotage("store1", op); }};
+  const culprit::report report = culprit::find(*g.graph, none, backend{named("CPU")}, sabotaged);
+  CHECK(report.names() == name_lists{{"store1"}});
+  CHECK(report.plan.ops_on(culprit::side::reference).size() == 3);
+}
+
+TEST_CASE("TOP_K may give any order and any of those that tie, but no other element") {
+  const small_graph g;
+  ggml_tensor *scores = ggml_reshape_3d(g.c, g.floats(64, 4, 13), 64, 2, 2),
+              *best = ggml_set_name(ggml_top_k(g.c, scores, 7), "best");
+  ggml_build_forward_expand(g.graph, ggml_get_rows(g.c, g.floats(4, 64, 101), ggml_reshape_1d(g.c, best, 28)));
+  CHECK(culprit::ggml::find(g.graph, named("CPU"), named("Vulkan0")));
+  const backend misreading{named("CPU"), nullptr, [](ggml_tensor& op) {
+                             // Every row is read from the first.
+                             if (op.op == GGML_OP_TOP_K) op.src[0]->nb[2] += std::exchange(op.src[0]->nb[1], 0);
+                           }};
+  CHECK(culprit::find(*g.graph, none, backend{named("CPU")}, misreading).names() == name_lists{{"best"}});
+}
+
+TEST_CASE("a backend gets to optimize each graph") {
+  // No public function sets this entry point. It is the last in a backend's table, just before its device.
+  const ggml_backend_ptr blas(ggml_backend_init_by_name("BLAS", nullptr));
+  auto** entry = reinterpret_cast<void**>(blas.get());
+  while (entry[1] != ggml_backend_get_device(blas.get())) ++entry;
+  REQUIRE(*entry == nullptr);
+  static int calls = 0;
+  *entry = reinterpret_cast<void*>(+[](ggml_backend_t, ggml_cgraph*) { ++calls; });
+  const llama_block block;
+  CHECK(culprit::ggml::find(block.graph, named("CPU"), blas.get()));
+  CHECK(calls > 0);
+}
+
 TEST_CASE("an op that a backend does not support is invalid") {
   const llama_block block;
   culprit::hunt hunt(*block.graph, none, backend{named("CPU")}, backend{named("BLAS"), named("CPU")});

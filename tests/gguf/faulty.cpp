@@ -10,6 +10,8 @@ namespace {
 
 void spoil(ggml_tensor& t, std::string_view fault) {
   if (fault == "abort") GGML_ABORT("no kernel");
+  if (fault == "weights" && ggml_backend_buffer_get_usage(t.src[0]->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
+    GGML_ABORT("no kernel for weights");
   if (fault == "overrun") std::memset(static_cast<char*>(t.data) + ggml_nbytes(&t), 0, 4);
   if (fault == "scribble") std::memset(t.src[1]->data, 0, 16);
 }

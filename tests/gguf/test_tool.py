@@ -53,6 +53,7 @@ def test_a_healthy_device_is_clean_though_it_does_not_round_activations(llama, d
     [
         ("decode", "ffn_swiglu-0", "decode step 1"),
         ("abort", "ffn_up-0", "SIGABRT"),
+        ("weights", "ffn_up-0", "SIGABRT"),
         ("overrun", "ffn_up-0", "writes past the end of 'ffn_up-0'"),
         ("scribble", "ffn_up-0", "overwrites 'ffn_norm-0'"),
     ],

@@ -68,7 +68,8 @@ stretch evaluate(const graph& g, int n, culprit::arguments<stretch> in, int sabo
   if (g[n].does == action::constant) return row_of({5, 6, 7, 8});
   if (g[n].does == action::view)
     return {in[0].memory, in[0].cells.subspan(g[n].begin - g[g[n].inputs[0]].begin, g[n].end - g[n].begin)};
-  const std::int64_t sum = std::accumulate(in[1].cells.begin(), in[1].cells.end(), std::int64_t{n == sabotaged ? 1 : 0});
+  const std::int64_t sum =
+      std::accumulate(in[1].cells.begin(), in[1].cells.end(), std::int64_t{n == sabotaged ? 1 : 0});
   if (g[n].does == action::sum) return row_of({sum + in[0].cells.front(), sum + in[0].cells.back(), sum, n});
   for (std::int64_t& cell : in[0].cells) cell += sum;
   return in[0];
@@ -119,7 +120,8 @@ TEST_CASE("writes to stretches of one row survive the finest cut, and the wrong 
     std::vector<std::string> tags;
     std::map<std::string, culprit::any_backend<graph, stretch>> backends;
     for (std::size_t u = 0; u < units.size(); ++u) backends.emplace(tags.emplace_back(std::to_string(u)), backend());
-    const auto apart = culprit::split_by_tags(g, tags, [&](int n) { return tags[units.of(static_cast<culprit::node_id>(n))]; });
+    const auto apart =
+        culprit::split_by_tags(g, tags, [&](int n) { return tags[units.of(static_cast<culprit::node_id>(n))]; });
     RC_ASSERT(culprit::compare(expected, culprit::run(apart, inputs, backends)).passed);
 
     const int sabotaged = random.between(2, static_cast<int>(g.nodes.size()) - 1);
@@ -141,8 +143,7 @@ TEST_CASE("layers that each have a stretch of one cache stay apart") {
     hidden = g.add({action::sum, {hidden, g.add(slot)}});
   }
   g.outputs = {hidden};
-  const culprit::report report =
-      culprit::find(g, std::vector{row_of({1, 2, 3, 4})}, backend(), backend(writers[2]));
+  const culprit::report report = culprit::find(g, std::vector{row_of({1, 2, 3, 4})}, backend(), backend(writers[2]));
   CHECK(report.names() == std::vector<std::vector<std::string>>{{'#' + std::to_string(writers[2])}});
   CHECK(report.plan.ops_on(culprit::side::reference).size() == 3);  // the write, and its layer's two views
 }

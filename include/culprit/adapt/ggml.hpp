@@ -17,6 +17,9 @@ struct backend {
   std::function<void(ggml_tensor&)> adjust{};
   /// Runs each op by itself between guard bytes, and throws if it writes to memory that is not its own.
   bool checks_memory = false;
+  /// Lets the CPU read the leaves where they lie. That is quicker, and safe only if it writes to nothing but its
+  /// results.
+  bool is_trusted = false;
 
   /// A view computes nothing, so it does not count.
   [[nodiscard]] bool supports(const ggml_cgraph&, const ggml_tensor* op) const {
@@ -24,7 +27,7 @@ struct backend {
   }
 
   std::vector<value> operator()(const region<ggml_cgraph>& r, arguments<value> inputs) const {
-    return detail::ggml_execution(r, inputs, adjust, checks_memory).run(handle, [&](const ggml_tensor* op) {
+    return detail::ggml_execution(r, inputs, adjust, checks_memory, is_trusted).run(handle, [&](const ggml_tensor* op) {
       if (supports(r.graph(), op)) return handle;
       if (fallback != nullptr && ggml_backend_supports_op(fallback, op)) return fallback;
       throw unsupported(std::string(ggml_backend_name(handle)) + " does not support " + ggml_op_desc(op) + " in " +
@@ -41,7 +44,8 @@ report find(const ggml_cgraph* graph, ggml_backend_t reference, ggml_backend_t c
     throw bad_input("the graph or a backend is null");
   if (chosen.jobs > 1) throw bad_input("a ggml backend runs one graph at a time; expected 1 job");
   const std::vector<value> none;
-  return culprit::find(*graph, none, backend{reference}, backend{candidate, reference}, policy, chosen);
+  return culprit::find(*graph, none, backend{.handle = reference, .is_trusted = true}, backend{candidate, reference},
+                       policy, chosen);
 }
 
 }  // namespace culprit::ggml

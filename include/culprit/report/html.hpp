@@ -67,8 +67,9 @@ inline std::string html_culprit(const report& r, const std::vector<role>& roles,
                      html_text(culprit_text(r, number))) +
                  tag("dl", "",
                      html_fact("Became", counterpart_text(r, found)) + html_fact("Reads", inputs_text(r, number)) +
-                         html_fact("Fails", evidence_text(*r.graph, found)) + html_fact("Notes", remarks_text(*r.graph, found)) +
-                         html_fact("Runs", runs_text(found)) + html_fact("The others", others_text(r, number, 200))) +
+                         html_fact("Fails", evidence_text(*r.graph, found)) +
+                         html_fact("Notes", remarks_text(*r.graph, found)) + html_fact("Runs", runs_text(found)) +
+                         html_fact("The others", others_text(r, number, 200))) +
                  (log.empty() ? "" : tag("pre", "", log)) + tag("div", attribute("class", "pair"), figures));
 }
 

@@ -135,7 +135,8 @@ class aliasing {
       for (const value_id read : draft.inputs[position]) {
         if (is_returned_stale[to_index(read)]) {
           tie({id_at[position]}, read);
-        } else if (const value_id part = part_read(draft, position, read); is_stale(read, part, to_index(id_at[position]))) {
+        } else if (const value_id part = part_read(draft, position, read);
+                   is_stale(read, part, to_index(id_at[position]))) {
           tie({id_at[position]}, part);
         }
       }

@@ -12,10 +12,9 @@ const char* check_graph_traits() {
   using traits = graph_traits<G>;
   using node = const node_of<G>&;
   using value = const value_of<G>&;
-#define CULPRIT_CHECK(member, handle)                                                \
-  CULPRIT_WARN_IF_IGNORED(                                                           \
-      traits, member, #member "(const graph&, " #handle ")",                         \
-      requires(const G& g, handle h) { traits::member(g, h); })
+#define CULPRIT_CHECK(member, handle) \
+  CULPRIT_WARN_IF_IGNORED(            \
+      traits, member, #member "(const graph&, " #handle ")", requires(const G& g, handle h) { traits::member(g, h); })
   CULPRIT_CHECK(kind, node)
   CULPRIT_CHECK(is_tensor, node)
   CULPRIT_CHECK(overwrites, node)

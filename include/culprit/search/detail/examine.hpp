@@ -19,8 +19,8 @@ class examined_set {
   const failing_set set;
   const symptom_id symptom;
   const noise_floor noise;
-  const std::vector<proof_run> runs;  // beside those of the set alone
-  const bool is_inherited;            // it was spared the repeats, as a look-alike of another
+  const std::vector<proof_run> runs;        // beside those of the set alone
+  const bool is_inherited;                  // it was spared the repeats, as a look-alike of another
   const std::optional<overwrite> spoiling;  // if one member is to blame, and the others only show what it does
 
   [[nodiscard]] unit_list blamed() const { return spoiling ? unit_list{spoiling->writer} : set.units; }
@@ -28,8 +28,14 @@ class examined_set {
  private:
   friend class examiner;
 
-  examined_set(failing_set failing, symptom_id id, noise_floor floor, std::vector<proof_run> made, bool inherited, std::optional<overwrite> shown)
-      : set(std::move(failing)), symptom(id), noise(floor), runs(std::move(made)), is_inherited(inherited), spoiling(std::move(shown)) {}
+  examined_set(failing_set failing, symptom_id id, noise_floor floor, std::vector<proof_run> made, bool inherited,
+               std::optional<overwrite> shown)
+      : set(std::move(failing)),
+        symptom(id),
+        noise(floor),
+        runs(std::move(made)),
+        is_inherited(inherited),
+        spoiling(std::move(shown)) {}
 };
 
 /// Why a failing set is no culprit.
@@ -193,7 +199,8 @@ class examiner {
       exposed = &symptom_.probe_exposing({ops, observable(oracle_.graph(), ops)});
       spoiling_ = overwriter_check(symptom_, replay_, units, *exposed).find();
       if (symptom_.answer_of(*exposed) != answer::passes) exposed = nullptr;
-      const swap_trial swapped = exposed == nullptr && !spoiling_ ? swap_member(symptom_, units, units.front()) : swap_trial{};
+      const swap_trial swapped =
+          exposed == nullptr && !spoiling_ ? swap_member(symptom_, units, units.front()) : swap_trial{};
       if (swapped.passing != nullptr) note("with a member swapped", *swapped.passing);
       has_survived_swap = swapped.survived;
       if (auto stop = fail_often(cost_.group_failures())) return stop;

@@ -112,7 +112,9 @@ class overwriter_check {
       const record& apart = probe_exposed(bystander, other);
       if (symptom_.answer_of(apart) != answer::passes) continue;
       symptom_.insist(beside, failures);
-      return overwrite{writer, victims_among(writer, bystander, other), {{"beside another bystander", &beside}, {"the bystanders together", &apart}}};
+      return overwrite{writer,
+                       victims_among(writer, bystander, other),
+                       {{"beside another bystander", &beside}, {"the bystanders together", &apart}}};
     }
     return std::nullopt;
   }

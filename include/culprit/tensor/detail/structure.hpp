@@ -46,7 +46,8 @@ const char* check_tensor_traits() {
   CULPRIT_WARN_IF_IGNORED(traits, clone, "clone(const T&) that gives a T", has_clone<T>)
   CULPRIT_WARN_IF_IGNORED(traits, unpack, "unpack(const T&)", packed_value<T>)
   CULPRIT_WARN_IF_IGNORED(traits, storage, "storage(const T&)", requires(const T& t) { traits::storage(t); })
-  CULPRIT_WARN_IF_IGNORED(traits, make, "make(const tensor_view&, const std::shared_ptr<void>&)",
+  CULPRIT_WARN_IF_IGNORED(
+      traits, make, "make(const tensor_view&, const std::shared_ptr<void>&)",
       requires(const tensor_view& v, const std::shared_ptr<void>& owner) { traits::make(v, owner); })
   return complaint;
 }

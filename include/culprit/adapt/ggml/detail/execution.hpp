@@ -3,6 +3,9 @@
 #include <ggml-cpp.h>
 
 #include <culprit/adapt/ggml/detail/guarded_memory.hpp>
+#include <culprit/adapt/ggml/detail/leaves.hpp>
+#include <culprit/adapt/ggml/detail/planned_graph.hpp>
+#include <culprit/adapt/ggml/detail/top_k.hpp>
 #include <culprit/adapt/ggml/graph.hpp>
 #include <culprit/adapt/ggml/value.hpp>
 #include <culprit/backend/backend.hpp>
@@ -18,8 +21,8 @@ class ggml_execution {
   using traits = graph_traits<ggml_cgraph>;
 
   ggml_execution(const region<ggml_cgraph>& r, arguments<const ggml::value> inputs,
-                 const std::function<void(ggml_tensor&)>& adjust, bool checks_memory)
-      : region_(r), adjust_(adjust), checks_memory_(checks_memory) {
+                 const std::function<void(ggml_tensor&)>& adjust, bool checks_memory, bool borrows_leaves)
+      : region_(r), adjust_(adjust), checks_memory_(checks_memory), borrows_leaves_(borrows_leaves && !checks_memory) {
     for (const node t : r.constants()) place_[t] = {t, 0};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       place_[r.inputs()[i]] = {r.inputs()[i], 0};
@@ -34,6 +37,8 @@ class ggml_execution {
           place_[t].offset + ggml_nbytes(t) > ggml_nbytes(place_[t].storage))
         throw unsupported("the view " + quote(t->name) + " reaches beyond the tensor that it is cut from");
       for (const node operand : traits::inputs(r.graph(), t)) last_use_[place_.at(operand).storage] = i;
+      // Its ties are settled after it has run.
+      if (t->op == GGML_OP_TOP_K) ++last_use_[place_.at(t->src[0]).storage];
     }
     for (const node t : r.outputs()) last_use_[place_.at(t).storage] = SIZE_MAX;
   }
@@ -62,6 +67,7 @@ class ggml_execution {
         current = next;
       }
       if (wanted_as_made.contains(ops[i])) waiting.insert(ops[i]);
+      if (ops[i]->op == GGML_OP_TOP_K) end_stretch(i + 1);
     }
     end_stretch(ops.size());
     std::vector<ggml::value> out;
@@ -83,26 +89,19 @@ class ggml_execution {
             {first, first + static_cast<std::ptrdiff_t>(ggml_nbytes(t))}};
   }
 
-  /// A constant's are fetched from the user's buffer.
-  const std::vector<std::uint8_t>& bytes_of(node storage) {
-    if (memory_.contains(storage)) return memory_[storage];
-    std::vector<std::uint8_t>& bytes = memory_[storage];
-    bytes.resize(ggml_nbytes(storage));
-    if (storage->data == nullptr && !bytes.empty()) {
-      if (is_written_[storage]) return bytes;
-      throw bad_input("the tensor " + quote(storage->name) +
-                      " has no data; expected every leaf to be allocated and set");
-    }
-    if (storage->buffer == nullptr) {
-      std::copy_n(static_cast<const std::uint8_t*>(storage->data), bytes.size(), bytes.begin());
-    } else if (const std::string_view kind = ggml_backend_buffer_name(storage->buffer);
-               kind == "CPU_REPACK" || kind == "AMX") {
-      throw bad_input("the tensor " + quote(storage->name) +
-                      " is repacked, and cannot be read; expected a plain buffer");
-    } else {
-      ggml_backend_tensor_get(storage, bytes.data(), 0, bytes.size());
-    }
-    return bytes;
+  /// They last until the next call. A leaf without data that is only a target of writes starts as zeros.
+  std::span<const std::uint8_t> bytes_of(node storage) {
+    if (storage->data == nullptr && is_written_[storage]) memory_[storage].resize(ggml_nbytes(storage));
+    return memory_.contains(storage) ? std::span<const std::uint8_t>(memory_[storage])
+                                     : ggml_leaf_bytes(storage, fetched_);
+  }
+
+  /// Whether the CPU can read a constant where it lies.
+  bool can_borrow(node storage, ggml_backend_t backend) {
+    constexpr std::uintptr_t alignment = 32;
+    return borrows_leaves_ && !memory_.contains(storage) && !is_written_[storage] && is_on_ggml_host(storage) &&
+           reinterpret_cast<std::uintptr_t>(storage->data) % alignment == 0 &&
+           ggml_backend_get_default_buffer_type(backend) == ggml_backend_cpu_buffer_type();
   }
 
   /// On Mesa's software driver, a Vulkan backend corrupts the heap if it runs again after buffers of an
@@ -137,71 +136,107 @@ class ggml_execution {
     const std::vector<node> own = traits::overwrites(region_.graph(), *op);
     for (const node storage : entering) {
       if (ranges::any_of(own, [&](node target) { return place_.at(target).storage == storage; })) continue;
-      std::vector<std::uint8_t> now(ggml_nbytes(storage));
-      ggml_backend_tensor_get(copies_.at(storage), now.data(), 0, now.size());
-      const bool is_held = memory_.contains(storage);
-      if (now != bytes_of(storage))
+      if (!holds_bytes(copies_.at(storage), bytes_of(storage)))
         throw error(writer + " overwrites " + quote(storage->name) + ", which is not its own");
-      if (!is_held) memory_.erase(storage);
     }
   }
 
-  void compute(std::size_t begin, std::size_t end, ggml_backend_t backend) {
-    const auto ops = std::span(region_.ops()).subspan(begin, end - begin);
-    const std::size_t most_tensors = ops.size() * (2 * GGML_MAX_SRC + 3);
-    const ggml_context_ptr leaves = context_for(most_tensors), results = context_for(most_tensors);
-    ggml_cgraph* graph = ggml_new_graph_custom(results.get(), most_tensors, false);
-    copies_.clear();
-    std::vector<node> entering, changed;
-    for (const node t : ops) {
-      for (const node operand : traits::inputs(region_.graph(), t)) {
-        const node storage = place_.at(operand).storage;
+  /// The copies of one stretch. Backends choose kernels by the usage of a buffer, so weights have their own.
+  struct stretch {
+    explicit stretch(std::size_t room)
+        : weights(context_for(room)),
+          leaves(context_for(room)),
+          results(context_for(room)),
+          graph(ggml_new_graph_custom(results.get(), room, false)) {}
+
+    ggml_context_ptr weights, leaves, results;
+    ggml_cgraph* graph;
+    std::vector<node> entering{}, changed{};  // storages
+  };
+
+  void add_op(node t, stretch& made) {
+    for (const node operand : traits::inputs(region_.graph(), t)) {
+      const node storage = place_.at(operand).storage;
+      if (!copies_.contains(storage)) {
+        const bool is_weight = storage->op == GGML_OP_NONE && is_ggml_weight(storage);
         // The allocator has room only for what the graph lists, and a view does not list its source.
-        if (!copies_.contains(storage))
-          ggml_build_forward_expand(graph, copy_of(entering.emplace_back(storage), leaves.get()));
-        if (!copies_.contains(operand)) copy_of(operand, leaves.get());
+        ggml_build_forward_expand(
+            made.graph, copy_of(made.entering.emplace_back(storage), (is_weight ? made.weights : made.leaves).get()));
       }
-      ggml_tensor* copy = copy_of(t, results.get());
-      copy->op = t->op;
-      std::ranges::copy(t->op_params, copy->op_params);
-      for (std::size_t i = 0; i < GGML_MAX_SRC; ++i)
-        copy->src[i] = t->src[i] == nullptr ? nullptr : copies_.at(t->src[i]);
-      if (adjust_) adjust_(*copy);
-      // Only this keeps the counts of uses, by which backends fuse.
-      ggml_build_forward_expand(graph, copy);
-      if (t->view_src == nullptr) changed.push_back(t);
-      for (const node target : traits::overwrites(region_.graph(), t))
-        is_written_[changed.emplace_back(place_.at(target).storage)] = true;
+      if (!copies_.contains(operand)) copy_of(operand, made.results.get());
     }
-    std::erase_if(changed, [&](node storage) { return !last_use_.contains(storage) || last_use_[storage] < end; });
-    for (const node storage : changed) ggml_set_output(copies_.at(storage));
+    ggml_tensor* copy = copy_of(t, made.results.get());
+    copy->op = t->op;
+    std::ranges::copy(t->op_params, copy->op_params);
+    for (std::size_t i = 0; i < GGML_MAX_SRC; ++i)
+      copy->src[i] = t->src[i] == nullptr ? nullptr : copies_.at(t->src[i]);
+    if (adjust_) adjust_(*copy);
+    // Only this keeps the counts of uses, by which backends fuse.
+    ggml_build_forward_expand(made.graph, copy);
+    if (t->view_src == nullptr) made.changed.push_back(t);
+    for (const node target : traits::overwrites(region_.graph(), t))
+      is_written_[made.changed.emplace_back(place_.at(target).storage)] = true;
+  }
+
+  std::vector<ggml_backend_buffer_ptr> place_leaves(stretch& made, ggml_backend_t backend) {
+    std::vector<ggml_backend_buffer_ptr> buffers;
+    std::erase_if(made.entering, [&](node storage) {
+      if (!can_borrow(storage, backend)) return false;
+      buffers.emplace_back(ggml_backend_cpu_buffer_from_ptr(storage->data, ggml_nbytes(storage)));
+      ggml_backend_tensor_alloc(buffers.back().get(), copies_.at(storage), storage->data);
+      if (is_ggml_weight(storage))
+        ggml_backend_buffer_set_usage(buffers.back().get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+      return true;
+    });
+    buffers.emplace_back(ggml_backend_alloc_ctx_tensors(made.leaves.get(), backend));
+    if (buffers.emplace_back(ggml_backend_alloc_ctx_tensors(made.weights.get(), backend)))
+      ggml_backend_buffer_set_usage(buffers.back().get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    const auto is_placed = [&](node t) { return copies_.at(t)->data != nullptr || ggml_nbytes(t) == 0; };
+    if (!std::ranges::all_of(made.entering, is_placed)) throw ggml_out_of_memory(backend);
+    return buffers;
+  }
+
+  void compute(std::size_t begin, std::size_t end, ggml_backend_t usual) {
+    const auto ops = std::span(region_.ops()).subspan(begin, end - begin);
+    const ggml_backend_ptr fresh = fresh_if_needed(usual);
+    ggml_backend_t backend = fresh ? fresh.get() : usual;
+    stretch made(ops.size() * (2 * GGML_MAX_SRC + 3));
+    copies_.clear();
+    for (const node t : ops) add_op(t, made);
+    std::erase_if(made.changed, [&](node storage) { return !last_use_.contains(storage) || last_use_[storage] < end; });
+    for (const node storage : made.changed) ggml_set_output(copies_.at(storage));
 
     std::optional<ggml_guarded_memory> guarded;
-    if (checks_memory_) guarded.emplace(backend, std::initializer_list<ggml_context*>{leaves.get(), results.get()});
-    const ggml_backend_buffer_ptr buffer(guarded ? nullptr : ggml_backend_alloc_ctx_tensors(leaves.get(), backend));
-    const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend)));
-    const auto is_placed = [&](node t) { return copies_.at(t)->data != nullptr || ggml_nbytes(t) == 0; };
-    if (!std::ranges::all_of(entering, is_placed) || (!guarded && !ggml_gallocr_alloc_graph(allocator.get(), graph)))
-      throw harness_error(std::string("cannot allocate a graph on ") + ggml_backend_name(backend));
-    for (const node storage : entering) {
-      const bool is_only_read = !memory_.contains(storage) && !is_written_[storage];
-      ggml_backend_tensor_set(copies_.at(storage), bytes_of(storage).data(), 0, ggml_nbytes(storage));
-      if (is_only_read) memory_.erase(storage);  // or the host would hold all the weights again
+    std::vector<ggml_backend_buffer_ptr> buffers;
+    std::optional<ggml_planned_graph> planned;
+    if (checks_memory_) {
+      guarded.emplace(backend, made.weights.get(),
+                      std::initializer_list<ggml_context*>{made.leaves.get(), made.results.get()});
+    } else {
+      buffers = place_leaves(made, backend);
+      planned.emplace(backend, made.graph, copies_.size());
     }
-    const ggml_backend_ptr fresh = fresh_if_needed(backend);
-    if (const ggml_status status = ggml_backend_graph_compute(fresh ? fresh.get() : backend, graph);
+    for (const node storage : made.entering)
+      ggml_backend_tensor_set(copies_.at(storage), bytes_of(storage).data(), 0, ggml_nbytes(storage));
+    if (const ggml_status status = planned ? planned->compute() : ggml_backend_graph_compute(backend, made.graph);
         status != GGML_STATUS_SUCCESS)
       throw error(std::string(ggml_backend_name(backend)) + ": " + ggml_status_to_string(status));
-    if (guarded) check_memory(ops, entering, guarded->breach());
-    for (const node storage : changed) {
+    if (guarded) check_memory(ops, made.entering, guarded->breach());
+    for (const node storage : made.changed) {
       memory_[storage].resize(ggml_nbytes(storage));
       ggml_backend_tensor_get(copies_.at(storage), memory_[storage].data(), 0, ggml_nbytes(storage));
     }
+    if (const node last = ops.back(); last->op == GGML_OP_TOP_K && memory_.contains(last)) {
+      const place operand = place_.at(last->src[0]);
+      settle_ggml_top_k(last, bytes_of(operand.storage).data() + operand.offset, memory_[last]);
+    }
+    std::erase_if(memory_, [&](const auto& held) { return last_use_[held.first] < end; });
   }
 
   const region<ggml_cgraph>& region_;
   const std::function<void(ggml_tensor&)>& adjust_;
-  bool checks_memory_;
+  bool checks_memory_, borrows_leaves_;
+  std::vector<std::uint8_t> fetched_;
   std::unordered_map<node, place> place_;
   std::unordered_map<node, std::vector<std::uint8_t>> memory_;  // by storage, as are the next two
   std::unordered_map<node, std::size_t> last_use_;
