@@ -16,7 +16,7 @@ file(STRINGS core-sources.txt core_sources)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS core-sources.txt)
 culprit_program(core-tests ${core_sources} USES culprit::doctest rapidcheck culprit::eigen culprit::json)
 target_compile_definitions(core-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-# Every file would compile the searches afresh, so they are joined into two, at a low level.
+# Every file would compile the searches afresh, so they are joined into a few, at a low level.
 set_target_properties(core-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 target_compile_options(core-tests PRIVATE -O1)
 foreach(area graph tensor compare probe search pair report adapt)

@@ -1,5 +1,6 @@
 #include "value_precision.hpp"
 
+#include <culprit/adapt/onnx/detail/nested_nodes.hpp>
 #include <set>
 
 namespace tool {
@@ -17,19 +18,15 @@ bool quantizes(const std::string& op) {
 }
 
 /// The lowest precision that a node brings in, itself or in its bodies and the local function that it calls.
-precision brought_in_by(const ::onnx::NodeProto& node, const ::onnx::ModelProto& header, int depth = 0) {
-  constexpr int deepest = 16;  // a function that calls itself is the runtime's to refuse
-  precision lowest = quantizes(node.op_type()) ? precision::byte : precision::full;
-  const auto look_into = [&](const auto& body) {
-    for (const auto& inner : body.node()) lowest = std::max(lowest, brought_in_by(inner, header, depth + 1));
-  };
-  for (const auto& attribute : node.attribute()) {
-    if (node.op_type() == "Cast" && attribute.name() == "to") lowest = precision_of_type(attribute.i());
-    look_into(attribute.g());
-  }
-  for (const auto& function : header.functions()) {
-    if (depth < deepest && function.name() == node.op_type() && function.domain() == node.domain()) look_into(function);
-  }
+precision brought_in_by(const ::onnx::NodeProto& node, const ::onnx::ModelProto& header) {
+  precision lowest = precision::full;
+  culprit::detail::visit_nested(node, header, [&](const ::onnx::NodeProto& inner) {
+    if (quantizes(inner.op_type())) lowest = std::max(lowest, precision::byte);
+    for (const auto& attribute : inner.attribute()) {
+      if (inner.op_type() == "Cast" && attribute.name() == "to")
+        lowest = std::max(lowest, precision_of_type(attribute.i()));
+    }
+  });
   return lowest;
 }
 

@@ -2,6 +2,7 @@
 
 #include <culprit/culprit.hpp>
 
+#include "support/in_place_traits.hpp"
 #include "support/random.hpp"
 
 // A framework whose views are stretches of a longer row.
@@ -45,21 +46,9 @@ struct culprit::tensor_traits<byte_range_test::stretch> {
 };
 
 template <>
-struct culprit::graph_traits<byte_range_test::graph> {
-  using graph = byte_range_test::graph;
-  using enum byte_range_test::action;
-
-  static auto nodes(const graph& g) { return std::views::iota(0, static_cast<int>(g.nodes.size())); }
-  static const auto& inputs(const graph& g, int n) { return g[n].inputs; }
-  static const auto& outputs(const graph& g) { return g.outputs; }
-  static node_kind kind(const graph& g, int n) {
-    return g[n].does == input ? node_kind::input : g[n].does == constant ? node_kind::constant : node_kind::op;
-  }
-  static auto overwrites(const graph& g, int n) {
-    return std::span(g[n].inputs).first(g[n].does == add_in_place ? 1 : 0);
-  }
-  static auto views(const graph& g, int n) { return std::span(g[n].inputs).first(g[n].does == view ? 1 : 0); }
-  static auto byte_range(const graph& g, int n) { return std::pair(8 * g[n].begin, 8 * g[n].end); }
+struct culprit::graph_traits<byte_range_test::graph>
+    : test::in_place_traits<byte_range_test::graph, byte_range_test::action> {
+  static auto byte_range(const byte_range_test::graph& g, int n) { return std::pair(8 * g[n].begin, 8 * g[n].end); }
 };
 
 namespace byte_range_test {

@@ -2,6 +2,7 @@
 
 #include <culprit/culprit.hpp>
 
+#include "support/in_place_traits.hpp"
 #include "support/random.hpp"
 
 // A framework whose values share memory, with views and ops that work in place.
@@ -34,21 +35,8 @@ struct culprit::tensor_traits<mutation_test::cell> {
 };
 
 template <>
-struct culprit::graph_traits<mutation_test::graph> {
-  using graph = mutation_test::graph;
-  using enum mutation_test::action;
-
-  static auto nodes(const graph& g) { return std::views::iota(0, static_cast<int>(g.nodes.size())); }
-  static const auto& inputs(const graph& g, int n) { return g[n].inputs; }
-  static const auto& outputs(const graph& g) { return g.outputs; }
-  static node_kind kind(const graph& g, int n) {
-    return g[n].does == input ? node_kind::input : g[n].does == constant ? node_kind::constant : node_kind::op;
-  }
-  static auto overwrites(const graph& g, int n) {
-    return std::span(g[n].inputs).first(g[n].does == add_in_place ? 1 : 0);
-  }
-  static auto views(const graph& g, int n) { return std::span(g[n].inputs).first(g[n].does == view ? 1 : 0); }
-};
+struct culprit::graph_traits<mutation_test::graph>
+    : test::in_place_traits<mutation_test::graph, mutation_test::action> {};
 
 namespace mutation_test {
 

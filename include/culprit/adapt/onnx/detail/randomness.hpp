@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <culprit/adapt/onnx/detail/nested_nodes.hpp>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -20,16 +21,10 @@ inline bool is_random(const ::onnx::NodeProto& node) {
 }
 
 /// Also in its bodies, and in the local function that it calls.
-inline bool holds_random(const ::onnx::NodeProto& node, const ::onnx::ModelProto& header, int depth = 0) {
-  constexpr int deepest = 16;  // a function that calls itself is the runtime's to refuse
-  const auto any_in = [&](const auto& body) {
-    return std::ranges::any_of(body.node(), [&](const auto& inner) { return holds_random(inner, header, depth + 1); });
-  };
-  const auto is_random_callee = [&](const ::onnx::FunctionProto& f) {
-    return depth < deepest && f.name() == node.op_type() && f.domain() == node.domain() && any_in(f);
-  };
-  return is_random(node) || std::ranges::any_of(header.functions(), is_random_callee) ||
-         std::ranges::any_of(node.attribute(), [&](const auto& attribute) { return any_in(attribute.g()); });
+inline bool holds_random(const ::onnx::NodeProto& node, const ::onnx::ModelProto& header) {
+  bool holds = false;
+  visit_nested(node, header, [&](const ::onnx::NodeProto& inner) { holds = holds || is_random(inner); });
+  return holds;
 }
 
 /// Left alone, a runtime seeds a random op by its place in the graph, which every cut changes.
