@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/search/detail/cost_model.hpp>
 #include <culprit/search/detail/replayer.hpp>
 #include <culprit/search/detail/symptom.hpp>
 #include <optional>
@@ -105,13 +106,17 @@ class overwriter_check {
   }
 
   [[nodiscard]] std::optional<overwrite> by_second_bystander(unit writer, unit bystander) const {
-    constexpr std::size_t failures = 3;
+    const cost_model cost(symptom_.kind());
     for (const unit other : stand_ins(writer, bystander)) {
       const record& beside = probe_exposed(writer, other);
       if (!symptom_.shows(beside.main()) || symptom_.wrong_units(beside.seen()) != unit_list{other}) continue;
       const record& apart = probe_exposed(bystander, other);
       if (symptom_.answer_of(apart) != answer::passes) continue;
-      symptom_.insist(beside, failures);
+      // A flaky fault of the other unit's own would look the same.
+      symptom_.insist(beside, cost.group_failures());
+      for (std::size_t run = apart.counts().runs(); run < cost.member_passes() && !oracle_.is_unsteady; ++run)
+        static_cast<void>(symptom_.fails_again(apart));
+      if (oracle_.is_unsteady) break;
       return overwrite{writer,
                        victims_among(writer, bystander, other),
                        {{"beside another bystander", &beside}, {"the bystanders together", &apart}}};
