@@ -1,6 +1,10 @@
 #include "capture.hpp"
 
+#include <dlfcn.h>
+
 #include <thread>
+
+#include "routing.hpp"
 
 namespace gguf_tool {
 namespace {
@@ -38,7 +42,11 @@ model_recorder::model_recorder(const request& asked) : file_(std::filesystem::ab
     return culprit::bad_input("cannot load " + culprit::detail::quote(asked.source.string()) + ": " + first_error);
   };
   // With BLAS the graph would be split, and repacked weights cannot be read back.
-  if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
+  if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) {
+    // Its code must stay, since it may be the candidate.
+    if (Dl_info library{}; ::dladdr(blas, &library) != 0) ::dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    ggml_backend_unload(blas);
+  }
   std::array<ggml_backend_dev_t, 1> no_devices{};
   llama_model_params loading = llama_model_default_params();
   loading.devices = no_devices.data();
@@ -94,11 +102,18 @@ void model_recorder::save_next_step(const std::filesystem::path& folder) {
     throw culprit::reference_error("llama.cpp cannot run the model on the CPU, so nothing can be blamed");
   std::vector<node> outputs = ops_;
   std::erase_if(outputs, [](node t) { return (t->flags & GGML_TENSOR_FLAG_OUTPUT) == 0; });
-  save_graph(folder, ops_, outputs, [&](node leaf) { return leaves_.at(leaf); }, file_);
-  const float* logits = llama_get_logits_ith(context_.get(), -1);
-  if (logits == nullptr) throw culprit::bad_input("the model gives no logits; expected one that generates text");
-  next_ = {static_cast<llama_token>(
-      std::max_element(logits, logits + llama_vocab_n_tokens(llama_model_get_vocab(model_.get()))) - logits)};
+  const float* first = llama_get_logits_ith(context_.get(), -1);
+  if (first == nullptr) throw culprit::bad_input("the model gives no logits; expected one that generates text");
+  const std::span logits(first, static_cast<std::size_t>(llama_vocab_n_tokens(llama_model_get_vocab(model_.get()))));
+  // Some models rule a token out with minus infinity.
+  if (!std::ranges::all_of(logits, [](float logit) { return logit < std::numeric_limits<float>::infinity(); }))
+    throw culprit::reference_error("the logits are not finite on the CPU either, so the model or its file is at fault");
+  next_ = {static_cast<llama_token>(std::ranges::max_element(logits) - logits.begin())};
+
+  const auto data_of = [&](node leaf) { return leaves_.at(leaf); };
+  save_graph(folder, ops_, outputs, data_of, file_);
+  if (const pinned_results scores = routing_scores(ops_, folder); !scores.empty())
+    save_graph(folder, ops_, outputs, data_of, file_, scores);
 }
 
 }  // namespace gguf_tool

@@ -89,6 +89,12 @@ ggml_backend_dev_t device_named(const std::string& name) {
   throw culprit::bad_input("there is no device " + culprit::detail::quote(name) + "; expected one of " + names);
 }
 
+bool has_work_for(ggml_backend_dev_t device, const saved_graph& saved) {
+  return std::ranges::any_of(saved.tensors, [&](node t) {
+    return t->op != GGML_OP_NONE && !culprit::detail::is_ggml_view(t) && ggml_backend_dev_supports_op(device, t);
+  });
+}
+
 backend cpu() { return culprit::ggml::backend{.handle = cpu_handle(), .is_trusted = true}; }
 
 backend remembering_cpu() {

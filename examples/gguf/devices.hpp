@@ -16,6 +16,9 @@ void load_libraries(const std::vector<std::string>& libraries);
 /// Throws bad_input, with the names that there are.
 ggml_backend_dev_t device_named(const std::string& name);
 
+/// Whether the device would run any op of the graph, and not leave all to the CPU.
+bool has_work_for(ggml_backend_dev_t device, const saved_graph& saved);
+
 /// The CPU, in this process.
 backend cpu();
 

@@ -17,10 +17,18 @@ class step_search {
   /// A fault of memory spoils other ops' values, which would be blamed for it. So those are looked for first.
   culprit::report run(const saved_graph& saved) {
     const backend reference = remembering_cpu();
-    const culprit::report of_memory =
-        search(saved, reference, true, [](const value&, const value&) { return culprit::comparison(); });
-    return of_memory ? search(saved, reference, false, fair_judge(saved, reference, asked_.threshold)) : of_memory;
+    const culprit::comparator<value> fair = fair_judge(saved, reference, asked_.threshold, &most_excused);
+    // Values count there only once a run has failed, since a wrong one may be what a later op dies of.
+    const auto lenient = [&](const value& expected, const value& actual, const std::string& name) {
+      culprit::comparison figures;
+      if (has_failed_) fair(expected, actual, name, figures);
+      return figures;
+    };
+    const culprit::report of_memory = search(saved, reference, true, lenient);
+    return of_memory ? search(saved, reference, false, fair) : of_memory;
   }
+
+  double most_excused = 0;
 
  private:
   culprit::report search(const saved_graph& saved, const backend& reference, bool checks_memory,
@@ -33,12 +41,17 @@ class step_search {
           std::chrono::duration<double>(*asked_.max_seconds) - (std::chrono::steady_clock::now() - start_);
     const culprit::indexed_graph whole(saved.graph());
     const culprit::progress_display display;
-    if (asked_.verbose)
-      options.on_step = [&](const culprit::step& s) { std::cerr << to_string(s, whole.index()) << '\n'; };
+    has_failed_ = false;
+    options.on_step = [&](const culprit::step& s) {
+      has_failed_ = has_failed_ || s.result.failed();
+      if (asked_.verbose) std::cerr << to_string(s, whole.index()) << '\n';
+    };
     if (!asked_.verbose && !asked_.quiet) options.on_progress = display;
     const std::vector<value> none;
+    // The search blames from 16 times the rounding, which must not be beyond what the rule allows.
+    const double rounding = std::min(0x1p-9, std::sqrt(asked_.threshold) / 16);
     culprit::report report = culprit::find(saved.graph(), none, reference, devices_.start(asked_, saved, checks_memory),
-                                           culprit::search::adaptive{.rounding = 0x1p-9}, options);
+                                           culprit::search::adaptive{.rounding = rounding}, options);
     report.probes = probes_ += report.probes;
     report.ops_compiled = ops_compiled_ += report.ops_compiled;
     return report;
@@ -46,14 +59,20 @@ class step_search {
 
   const device_launcher& devices_;
   const request& asked_;
+  bool has_failed_ = false;
   std::size_t probes_ = 0, ops_compiled_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-bool has_work_for(ggml_backend_dev_t device, const saved_graph& saved) {
-  return std::ranges::any_of(saved.tensors, [&](node t) {
-    return t->op != GGML_OP_NONE && !culprit::detail::is_ggml_view(t) && ggml_backend_dev_supports_op(device, t);
-  });
+/// A clean verdict covers every step, so it has the worst margin and the warnings of all.
+culprit::report joined(culprit::report earlier, culprit::report latest) {
+  if (!latest) return latest;
+  std::tie(earlier.probes, earlier.ops_compiled) = std::tie(latest.probes, latest.ops_compiled);
+  if (earlier.whole && latest.whole && earlier.whole->score > latest.whole->score) std::swap(earlier, latest);
+  for (const std::string& warning : earlier.warnings) {
+    if (std::ranges::count(latest.warnings, warning) == 0) latest.warnings.push_back(warning);
+  }
+  return latest;
 }
 
 }  // namespace
@@ -75,7 +94,7 @@ int find(const device_launcher& devices, const request& asked) {
       tool::note(asked.candidate + " takes no op of " + name);
       continue;
     }
-    report = search.run(*saved);
+    report = report ? joined(*report, search.run(*saved)) : search.run(*saved);
     place = name;
   }
   if (!report || !saved)
@@ -86,8 +105,13 @@ int find(const device_launcher& devices, const request& asked) {
   if (!*report) {
     report->subject.emplace_back("step", place);
     report->warnings.push_back("this is " + place + ", and no later step was checked");
-    report->next =
-        asked.repro ? "send report.md and its folder to the backend's maintainers" : "run this again with --repro DIR";
+    if (!report->culprits.empty() || report->smallest_failing)
+      report->next = asked.repro ? "send report.md and its folder to the backend's maintainers"
+                                 : "run this again with --repro DIR";
+  } else if (search.most_excused > 0) {
+    report->warnings.push_back(
+        "an NMSE of up to " + culprit::detail::brief(search.most_excused) +
+        " passed for the CPU's own rounding of quantized products; to see smaller faults, use an F16 model");
   }
   const int status = tool::publish(*report, asked);
   if (!*report && !tool::is_interrupted()) write_reproducers(devices, asked, *saved, *report);

@@ -28,7 +28,7 @@ std::unordered_map<std::string, double> rounding_in(const saved_graph& saved, co
   std::unordered_map<std::string, double> out;
   for (const auto& [number, plain] : results_of(saved, reference)) {
     double& known = out[saved.tensors[number]->name];
-    // More than this is no rounding, and must excuse nothing.
+    // A larger error would excuse garbage.
     known = std::max(known, std::min(within(0, exact.at(number), plain).nmse, 0.01));
   }
   return out;
@@ -36,13 +36,16 @@ std::unordered_map<std::string, double> rounding_in(const saved_graph& saved, co
 
 }  // namespace
 
-culprit::comparator<value> fair_judge(const saved_graph& saved, const backend& reference, double threshold) {
+culprit::comparator<value> fair_judge(const saved_graph& saved, const backend& reference, double threshold,
+                                      double* most_excused) {
   const auto rounding = std::make_shared<std::optional<std::unordered_map<std::string, double>>>();
-  return [&saved, reference, threshold, rounding](const value& expected, const value& actual, const std::string& name) {
+  return [=, &saved](const value& expected, const value& actual, const std::string& name) {
     culprit::comparison figures = within(threshold, expected, actual);
     if (figures.passed || figures.nmse > threshold + 9 * 0.01 || figures.nonfinite_mismatches > 0) return figures;
     if (!*rounding) *rounding = rounding_in(saved, reference);
-    return within(threshold + 9 * (**rounding)[name], expected, actual);
+    figures = within(threshold + 9 * (**rounding)[name], expected, actual);
+    if (figures.passed && most_excused != nullptr) *most_excused = std::max(*most_excused, figures.nmse);
+    return figures;
   };
 }
 

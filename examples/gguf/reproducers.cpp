@@ -105,8 +105,9 @@ int run_reproducer(const device_launcher& devices, request asked) {
                              culprit::detail::quote(label.framework) + "; expected a ggml graph");
   if (asked.candidate.empty()) asked.candidate = label.candidate;
   asked.threshold = rule->max;
-  device_named(asked.candidate);
   const saved_graph saved(asked.source);
+  if (!has_work_for(device_named(asked.candidate), saved))
+    throw culprit::bad_input(asked.candidate + " takes no op of this reproducer; expected another device");
   const culprit::outcome result = try_graph(devices, asked, saved, label.attempts);
   std::cout << to_string(result, culprit::indexed_graph(saved.graph()).index()) << '\n';
   return result.passed() ? tool::exit_clean : result.failed() ? tool::exit_found : tool::exit_unexplained;

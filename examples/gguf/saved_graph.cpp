@@ -32,13 +32,13 @@ document describe(node t) {
 }  // namespace
 
 void save_graph(const fs::path& folder, const std::vector<node>& ops, const std::vector<node>& outputs,
-                const std::function<leaf_data(node)>& data_of, const fs::path& model) {
+                const std::function<leaf_data(node)>& data_of, const fs::path& model, const pinned_results& pinned) {
   document tensors = document::array();
   std::unordered_map<node, std::size_t> numbers;
   std::string data;
   const auto number_of = [&](node t) {
     if (!numbers.try_emplace(t, tensors.size()).second) return numbers[t];
-    const leaf_data held = data_of(t);
+    const leaf_data held = pinned.contains(t) ? leaf_data{.bytes = pinned.at(t)} : data_of(t);
     document& leaf = tensors.emplace_back(describe(t));
     leaf[held.offset_in_model ? "in_model" : "in_data"] = held.offset_in_model.value_or(data.size());
     if (t->op == GGML_OP_NONE && culprit::detail::is_ggml_weight(t)) leaf["is_weight"] = true;
@@ -49,7 +49,7 @@ void save_graph(const fs::path& folder, const std::vector<node>& ops, const std:
     document entry = describe(t);
     entry["op"] = ggml_op_name(t->op);
     entry["params"] = std::to_array(t->op_params);
-    entry["is_output"] = std::ranges::count(outputs, t) > 0;
+    entry["is_output"] = pinned.contains(t) || std::ranges::count(outputs, t) > 0;
     for (const node source : t->src)
       entry["sources"].push_back(source == nullptr ? document()
                                  : source == t     ? document("itself")
@@ -59,7 +59,7 @@ void save_graph(const fs::path& folder, const std::vector<node>& ops, const std:
       entry["view_of"] = tensors[number].value("view_of", number);
       entry["view_at"] = tensors[number].value("view_at", std::size_t{0}) + t->view_offs - memory->view_offs;
     }
-    numbers[t] = tensors.size();
+    if (!pinned.contains(t)) numbers[t] = tensors.size();
     tensors.push_back(std::move(entry));
   }
   culprit::detail::make_folder(folder);

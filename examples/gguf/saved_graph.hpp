@@ -15,9 +15,14 @@ struct leaf_data {
   std::vector<std::uint8_t> bytes{};
 };
 
-/// All that `ops` read and do not make becomes a leaf. `model` may be empty if no leaf lies in it.
+/// Results of ops, as bytes.
+using pinned_results = std::unordered_map<node, std::vector<std::uint8_t>>;
+
+/// All that `ops` read and do not make becomes a leaf. `model` may be empty if no leaf lies in it. A `pinned` op
+/// becomes an output, and its readers get a leaf with the given bytes instead.
 void save_graph(const std::filesystem::path& folder, const std::vector<node>& ops, const std::vector<node>& outputs,
-                const std::function<leaf_data(node)>& data_of, const std::filesystem::path& model);
+                const std::function<leaf_data(node)>& data_of, const std::filesystem::path& model,
+                const pinned_results& pinned = {});
 
 class saved_graph {
  public:

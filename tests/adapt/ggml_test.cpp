@@ -210,6 +210,21 @@ TEST_CASE("TOP_K may give any order and any of those that tie, but no other elem
   CHECK(culprit::find(*g.graph, none, backend{named("CPU")}, misreading).names() == name_lists{{"best"}});
 }
 
+TEST_CASE("an index out of range is blamed on the op that made it, and does not abort the reference") {
+  const small_graph g;
+  ggml_tensor* best = ggml_set_name(ggml_argmax(g.c, g.floats(4, 6, 13)), "best");
+  ggml_build_forward_expand(g.graph, ggml_neg(g.c, ggml_get_rows(g.c, g.floats(8, 4, 101), best)));
+  const auto spoiling = [&](const culprit::region<ggml_cgraph>& r, culprit::arguments<value> inputs) {
+    std::vector<value> out = backend{named("CPU")}(r, inputs);
+    for (std::size_t i = 0; i < out.size() && std::ranges::count(r.ops(), best) > 0; ++i) {
+      const ggml_tensor* t = r.outputs()[i];
+      out[i] = {t->type, std::to_array(t->ne), std::to_array(t->nb), std::vector<std::uint8_t>(ggml_nbytes(t), 0x41)};
+    }
+    return out;
+  };
+  CHECK(culprit::find(*g.graph, none, backend{named("CPU")}, spoiling).names() == name_lists{{"best"}});
+}
+
 TEST_CASE("a backend gets to optimize each graph") {
   // No public function sets this entry point. It is the last in a backend's table, just before its device.
   const ggml_backend_ptr blas(ggml_backend_init_by_name("BLAS", nullptr));

@@ -14,25 +14,35 @@ TOOL, FAULTY = os.environ["CULPRIT_GGUF"], os.environ["CULPRIT_FAULTY"]
 WIDTH, WORDS = 64, 96
 
 
-@pytest.fixture(scope="module")
-def llama(tmp_path_factory):
-    file = tmp_path_factory.mktemp("model") / "a model.gguf"
+def write_llama(file, experts=0, last_gain=1.0):
     writer, dice, kind = gguf.GGUFWriter(file, "llama"), np.random.default_rng(0), gguf.GGMLQuantizationType.Q8_0
     sizes = {"context_length": 128, "block_count": 2, "embedding_length": WIDTH, "feed_forward_length": WIDTH}
+    sizes |= {"expert_count": experts, "expert_used_count": 2} if experts else {}
     for key, size in (sizes | {"attention.head_count": 1, "vocab_size": WORDS}).items():
         writer.add_uint32(f"llama.{key}", size)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model("none")
-    parts = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
-    for name in ["token_embd", *(f"blk.{layer}.{part}" for layer in range(2) for part in parts)]:
-        values = dice.normal(0, 1 / 8, (WORDS if name == "token_embd" else WIDTH, WIDTH)).astype(np.float32)
+    parts = {f"attn_{part}": [WIDTH] for part in ("q", "k", "v", "output")}
+    for part in ("gate", "up", "down"):
+        parts |= (
+            {f"ffn_{part}_exps": [experts, WIDTH], "ffn_gate_inp": [experts]} if experts else {f"ffn_{part}": [WIDTH]}
+        )
+    layers = {f"blk.{layer}.{part}": rows for layer in range(2) for part, rows in parts.items()}
+    for name, rows in ({"token_embd": [WORDS]} | layers).items():
+        values = dice.normal(0, 1 / 8, (*rows, WIDTH)).astype(np.float32)
         writer.add_tensor(f"{name}.weight", gguf.quantize(values, kind), raw_dtype=kind)
-    for name in ["output_norm", *(f"blk.{layer}.{part}_norm" for layer in range(2) for part in ("attn", "ffn"))]:
+    for name in (f"blk.{layer}.{part}_norm" for layer in range(2) for part in ("attn", "ffn")):
         writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
+    writer.add_tensor("output_norm.weight", np.full(WIDTH, last_gain, np.float32))
     for write in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file):
         write()
     writer.close()
     return file
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return write_llama(tmp_path_factory.mktemp("model") / "a model.gguf")
 
 
 def tool(*words, fault=None):
@@ -69,9 +79,32 @@ def test_a_fault_is_named_and_reproduced(tmp_path, llama, fault, name, words):
         assert "MUL_MAT(type_a=q8_0,type_b=f32,m=64,n=3,k=64" in (tmp_path / "bug/1/report.md").read_text()
 
 
+@pytest.mark.parametrize(
+    ("device", "fault", "names"),
+    [
+        ("BLAS", None, []),
+        ("CPU", "experts", ["ffn_moe_swiglu-0", "ffn_moe_swiglu-1"]),
+        ("CPU", "index", ["ffn_moe_argsort-0"]),
+    ],
+)
+def test_rounding_picks_no_other_expert_and_hides_no_fault(tmp_path, device, fault, names):
+    flags = ["--tokens", ",".join(map(str, range(WORDS))), "--decode", 0, "--json", tmp_path / "report.json"]
+    done = tool("find", write_llama(tmp_path / "m.gguf", experts=32), "--candidate", device, *flags, fault=fault)
+    assert done.returncode == (1 if fault else 0), done.stdout + done.stderr
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert [node["name"] for found in report["culprits"] for node in found["nodes"]] == names
+    assert report["verdict"] == ("found" if fault else "clean")
+
+
+def test_a_model_that_is_broken_on_the_cpu_is_not_clean(tmp_path):
+    done = tool("find", write_llama(tmp_path / "m.gguf", last_gain=np.nan), "--candidate", "CPU", "--tokens", "1,2")
+    assert (done.returncode, "not finite on the CPU" in done.stderr) == (2, True), done.stderr
+
+
 def test_a_stored_reproducer_opens_and_a_damaged_one_is_refused(tmp_path):
     stored = Path(__file__).parents[1] / "fixtures/ggml-graph-1"
     assert [tool("run", stored, fault=fault).returncode for fault in ("overrun", None)] == [1, 0]
+    assert "takes no op" in tool("run", stored, "--candidate", "BLAS").stderr
     shutil.copytree(stored, tmp_path / "copy")
     (tmp_path / "copy/data.bin").write_bytes(b"short")
     assert tool("run", tmp_path / "copy").returncode == 2

@@ -3,6 +3,7 @@
 #include <ggml-cpp.h>
 
 #include <culprit/adapt/ggml/detail/guarded_memory.hpp>
+#include <culprit/adapt/ggml/detail/indices.hpp>
 #include <culprit/adapt/ggml/detail/leaves.hpp>
 #include <culprit/adapt/ggml/detail/planned_graph.hpp>
 #include <culprit/adapt/ggml/detail/top_k.hpp>
@@ -127,6 +128,19 @@ class ggml_execution {
     return copy;
   }
 
+  /// Only those that enter the stretch, and that it does not change first.
+  void check_indices(std::span<const node> ops) {
+    std::unordered_set<node> written;
+    for (const node t : ops) {
+      if (const node indices = ggml_lookup_of(t).indices) {
+        const place at = place_.at(indices);
+        if (memory_.contains(at.storage) && !written.contains(at.storage))
+          check_ggml_indices(t, memory_[at.storage].data() + at.offset);
+      }
+      for (const node target : traits::overwrites(region_.graph(), t)) written.insert(place_.at(target).storage);
+    }
+  }
+
   /// Of `ops`, one at most is no view.
   void check_memory(std::span<const node> ops, const std::vector<node>& entering, const std::string& breach) {
     const auto op = std::ranges::find_if_not(ops, is_ggml_view);
@@ -200,6 +214,7 @@ class ggml_execution {
     const auto ops = std::span(region_.ops()).subspan(begin, end - begin);
     const ggml_backend_ptr fresh = fresh_if_needed(usual);
     ggml_backend_t backend = fresh ? fresh.get() : usual;
+    check_indices(ops);
     stretch made(ops.size() * (2 * GGML_MAX_SRC + 3));
     copies_.clear();
     for (const node t : ops) add_op(t, made);
