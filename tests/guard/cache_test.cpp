@@ -65,6 +65,33 @@ TEST_CASE("calls that are left to the reference compile it once for each shape")
   }
 }
 
+TEST_CASE("the reference keeps its own conditions and shapes, wherever the guard runs it") {
+  bench b;
+  b.options.dynamic_shapes = true;
+  b.options.level = repro_level::accuracy;
+  float offset = 0;
+  const auto specializing = [&](const calc::graph& g, inputs examples, culprit::compile_context<floats>& context) {
+    context.require("the offset", [&, was = offset](auto) { return offset == was; });
+    return [g, size = examples[0].size(), was = offset](inputs given) {
+      std::vector<floats> out = culprit::run(g, given, calc::reference);
+      out[0].resize(size);
+      out[0][0] += was;
+      return out;
+    };
+  };
+  const auto checked = guard(compile, specializing, b.options)(calc::chain(2), three);
+  CHECK(checked(three)[0] == floats{3, 4, 5});
+  CHECK(checked(of_size(1))[0] == floats{2});
+
+  const auto declining = [](const calc::graph&, inputs) -> culprit::compiled<floats> {
+    throw culprit::skip_graph("no");
+  };
+  const auto skipped = guard(declining, specializing, b.options)(calc::chain(2), three);
+  CHECK(skipped(three)[0] == floats{3, 4, 5});
+  offset = 10;
+  CHECK(skipped(three)[0] == floats{13, 4, 5});
+}
+
 TEST_CASE("the key tells dtypes, strides and devices apart, at any size") {
   using culprit::tensor_view;
   using culprit::detail::input_key;

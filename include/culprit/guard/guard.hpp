@@ -27,7 +27,8 @@ class guarded_function {
   compiled<T> compile(const Inputs& inputs, const void* object = nullptr) const {
     return lending(inputs, [&](arguments<T> lent) {
       const auto* entry = dispatcher_->entry_for(lent, object);
-      return entry == nullptr ? *dispatcher_->reference_for(lent) : entry->current().code;
+      const bool is_reference = entry == nullptr || entry->current().is_reference;
+      return is_reference ? *dispatcher_->reference_for(lent) : entry->current().code;
     });
   }
 

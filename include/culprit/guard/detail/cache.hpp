@@ -7,7 +7,6 @@
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <shared_mutex>
 #include <string>
 #include <vector>
@@ -57,7 +56,6 @@ class cache_entry {
 
   const void* const object;
   std::atomic<cache_entry*> next = nullptr;
-  std::optional<compiled<T>> reference;  // made when it is first needed, under the guard's lock
 
  private:
   std::vector<std::int64_t> words_;
@@ -96,6 +94,19 @@ class guarded_cache {
 template <class T>
 class recent_compiles {
  public:
+  /// On a miss it calls `compile(context)`, with `compiling` held.
+  std::shared_ptr<const compiled<T>> get(arguments<const T> inputs, std::recursive_mutex& compiling,
+                                         const auto& compile) {
+    const input_key key(inputs, true);
+    if (auto known = find(key, inputs)) return known;
+    const std::lock_guard lock(compiling);
+    if (auto known = find(key, inputs)) return known;
+    compile_context<T> context;
+    compiled<T> code = compile(context);
+    return add(key, std::move(context), std::move(code));
+  }
+
+ private:
   [[nodiscard]] std::shared_ptr<const compiled<T>> find(const input_key& key, arguments<const T> inputs) const {
     const std::shared_lock lock(mutex_);
     for (const auto& entry : entries_) {
@@ -113,7 +124,6 @@ class recent_compiles {
     return {entry, &entry->current().code};
   }
 
- private:
   mutable std::shared_mutex mutex_;
   std::deque<std::shared_ptr<const cache_entry<T>>> entries_;
 };

@@ -31,27 +31,18 @@ class dispatcher {
     return entry != nullptr || is_skipped_ || key.words().empty() ? entry : miss(key, inputs, object);
   }
 
-  compiled<T> uncompiled(arguments<const T> inputs) {
-    const std::lock_guard lock(guard_->mutex);
-    return guard_->compilers->compile(side::reference, whole_, inputs);
-  }
-
-  /// For a call that is left to the reference. That is compiled once for each form of the inputs.
+  /// The reference is compiled once for each form of the inputs, and again if its own conditions fail.
   std::shared_ptr<const compiled<T>> reference_for(arguments<const T> inputs) {
-    const input_key key(inputs, true);
-    if (auto known = references_.find(key, inputs)) return known;
-    const std::lock_guard lock(guard_->mutex);
-    if (auto known = references_.find(key, inputs)) return known;
-    compile_context<T> context;
-    compiled<T> code = guard_->compilers->compile(side::reference, whole_, inputs, context);
-    return references_.add(key, std::move(context), std::move(code));
+    return references_.get(inputs, guard_->mutex, [&](compile_context<T>& context) {
+      return guard_->compilers->compile(side::reference, whole_, inputs, context);
+    });
   }
 
   std::vector<T> call(arguments<T> inputs, const void* object) {
     cache_entry<T>* entry = entry_for(inputs, object);
     if (entry == nullptr) return reference_for(inputs)->run(inputs);
     const auto& version = entry->current();
-    if (version.is_reference) return version.code.run(inputs);
+    if (version.is_reference) return reference_for(inputs)->run(inputs);
     if (!needs_copies_) return run(*entry, version.code, inputs, inputs);
     const cloned<T> copies(inputs);
     return run(*entry, version.code, inputs, copies.lend());
@@ -145,7 +136,7 @@ class dispatcher {
       end_attempt();
       std::tie(m.failure, m.failure_text) = std::pair(kind, current_message());
       m.result = options_.whole_graph ? "thrown" : "reference";
-      if (!options_.whole_graph) return uncompiled(inputs);
+      if (!options_.whole_graph) return *reference_for(inputs);
       guard_->record(m);
       throw;
     };
@@ -248,10 +239,11 @@ class dispatcher {
   bool is_accurate(cache_entry<T>& entry, const compiled<T>& code, arguments<const T> inputs,
                    const std::vector<T>& actual) {
     const compiler_pair<G, T>& compilers = *guard_->compilers;
+    std::shared_ptr<const compiled<T>> reference;
     std::vector<T> expected;
     try {
-      if (!entry.reference) entry.reference = uncompiled(inputs);
-      expected = compilers.run_aside(*entry.reference, inputs);
+      reference = reference_for(inputs);
+      expected = compilers.run_aside(*reference, inputs);
     } catch (...) {
       options_.warn("cannot check accuracy, because the reference fails: " + printable(current_message()));
       return true;
@@ -260,7 +252,7 @@ class dispatcher {
     failure.result.kind = status::mismatch;
     try {
       auto wrong = compilers.first_difference(expected, actual, "output");
-      if (!wrong) wrong = compilers.wrong_gradient(code, *entry.reference, inputs, expected);
+      if (!wrong) wrong = compilers.wrong_gradient(code, *reference, inputs, expected);
       if (!wrong) return true;
       failure.result.message = *wrong;
     } catch (...) {

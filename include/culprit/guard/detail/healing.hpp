@@ -16,19 +16,26 @@ struct healed_part {
   std::recursive_mutex* compiling;  // the guard's
   bool preserves_inputs = backend == side::candidate && compilers->options.preserves_inputs;
   std::shared_ptr<guarded_cache<T>> cache = std::make_shared<guarded_cache<T>>();
+  std::shared_ptr<recent_compiles<T>> references = std::make_shared<recent_compiles<T>>();
 
   std::vector<T> operator()(const region<G>& r, arguments<T> inputs) const {
+    const auto compile_reference = [&](compile_context<T>& context) {
+      return compilers->compile(side::reference, r, inputs, context);
+    };
+    if (r.ops().empty()) {
+      const std::lock_guard lock(*compiling);
+      return compilers->compile(side::reference, r, inputs).run(cloned<T>(inputs).lend());
+    }
+    if (backend == side::reference) return references->get(inputs, *compiling, compile_reference)->run(inputs);
     const input_key key(arguments<const T>(inputs), !compilers->options.dynamic_shapes);
-    if (cache->entries().empty() && !r.ops().empty()) {
+    if (cache->entries().empty()) {
       compile_context<T> context;
       compiled<T> code = compilers->compile(backend, r, inputs, context);
       cache->add(key, nullptr, std::move(context), std::move(code), false);
     }
     // The shapes within a graph can depend on its data.
-    const cache_entry<T>* entry = r.ops().empty() ? nullptr : cache->find(key, inputs, nullptr);
-    if (entry != nullptr) return entry->current().code.run(inputs);
-    const std::lock_guard lock(*compiling);
-    return compilers->compile(side::reference, r, inputs).run(cloned<T>(inputs).lend());
+    if (const cache_entry<T>* entry = cache->find(key, inputs, nullptr)) return entry->current().code.run(inputs);
+    return references->get(inputs, *compiling, compile_reference)->run(cloned<T>(inputs).lend());
   }
 };
 
