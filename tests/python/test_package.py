@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 import tracemalloc
+from collections import deque
+from dataclasses import dataclass
 from pathlib import Path
 
 import culprit
@@ -30,6 +32,26 @@ def search(candidate):
 def test_importing_needs_only_numpy():
     code = "import culprit, sys; assert not {'torch', 'onnx', 'onnxruntime'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@dataclass(slots=True)
+class Slotted:
+    held: object
+
+
+@pytest.mark.parametrize("hold", [Slotted, memoryview, lambda x: deque([x]), lambda x: {"x": x}.values()])
+def test_compare_looks_into_what_holds_a_tensor(hold):
+    ones, spoiled = np.ones(5000), np.ones(5000)
+    spoiled[2500] = 2
+    assert culprit.compare(hold(ones), hold(ones.copy()))
+    assert culprit.compare(hold(ones), hold(spoiled)).mismatches == 1
+
+
+def test_what_cannot_be_checked_as_asked_is_refused():
+    with pytest.raises(culprit.BadInput, match="expected a list"):
+        culprit.compare(iter([1]), iter([2]))
+    with pytest.raises(culprit.BadInput, match="takes no threshold"):
+        culprit.compare(1, 1, threshold=1e-9)
 
 
 def test_compare_reads_any_layout_in_place():

@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, MappingView, Sequence
 from dataclasses import dataclass
+from enum import Enum
+from types import MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +21,17 @@ class Rule(NamedTuple):
 
 
 def rule_for(name: str | None, rtol: float | None, atol: float | None, threshold: float | None = None) -> Rule:
-    return Rule(name or ("scaled" if rtol is None and atol is None else "allclose"), rtol, atol, threshold)
+    rule = Rule(name or ("scaled" if rtol is None and atol is None else "allclose"), rtol, atol, threshold)
+    takes = {"scaled": ["rtol"], "allclose": ["rtol", "atol"], "exact": []}.get(rule.name, ["threshold"])
+    for field in ("rtol", "atol", "threshold"):
+        if getattr(rule, field) is not None and field not in takes:
+            raise _core.BadInput(f"the rule {rule.name!r} takes no {field}; expected {' or '.join(takes) or 'none'}")
+    return rule
 
 
 def _as_tensor(value: Any) -> Any:
     """None if it is no tensor of numbers. Only what DLPack cannot describe is copied."""
-    if isinstance(value, np.ndarray | np.generic | int | float | complex):
+    if isinstance(value, np.ndarray | np.generic | memoryview | int | float | complex):
         array = np.asarray(value)
         if array.dtype.kind not in "biufc":
             return None
@@ -33,6 +40,27 @@ def _as_tensor(value: Any) -> Any:
     if hasattr(value, "resolve_conj"):  # PyTorch exports neither lazy signs nor tensors that need gradients
         return value.detach().resolve_conj().resolve_neg().to_dense().cpu()
     return value if hasattr(value, "__dlpack__") else None
+
+
+def parts_of(value: Any) -> Mapping[Any, Any] | list[Any] | None:
+    """What a container or an object holds; None for all else."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, str | bytes | range | Enum | type | ModuleType):
+        return None
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, Sequence | MappingView):
+        return list(value)
+    slots = [
+        name
+        for base in type(value).__mro__
+        for name, held in vars(base).items()
+        if isinstance(held, MemberDescriptorType)
+    ]
+    if callable(value) or not (hasattr(value, "__dict__") or hasattr(value, "__slots__")):
+        return None
+    return {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
 
 
 def split(value: Any) -> tuple[list[Any], str]:
@@ -44,16 +72,21 @@ def split(value: Any) -> tuple[list[Any], str]:
         if (tensor := _as_tensor(part)) is not None:
             tensors.append(tensor)
             return "a tensor"
-        if isinstance(part, Mapping):
-            return "{" + ", ".join(f"{key!r}: {outline(part[key])}" for key in sorted(part, key=repr)) + "}"
-        if isinstance(part, list | tuple):
-            return "[" + ", ".join(map(outline, part)) + "]"
         if isinstance(part, np.ndarray):
             return outline(part.tolist()) if part.dtype.kind == "O" else repr(part.tolist())
-        if hasattr(part, "__dict__") and not callable(part) and id(part) not in entered:
-            entered.add(id(part))
-            return outline(vars(part))
-        return re.sub(r" at 0x[0-9a-f]+", "", repr(part))
+        if isinstance(part, Iterator):
+            raise _core.BadInput(f"cannot compare a {type(part).__name__}, which can be read once; expected a list")
+        if (held := parts_of(part)) is None:
+            return re.sub(r" at 0x[0-9a-f]+", "", repr(part))
+        if id(part) in entered:
+            return "itself"
+        entered.add(id(part))
+        if isinstance(held, list):
+            text = "[" + ", ".join(map(outline, held)) + "]"
+        else:
+            text = "{" + ", ".join(f"{key!r}: {outline(held[key])}" for key in sorted(held, key=repr)) + "}"
+        entered.remove(id(part))
+        return text
 
     return tensors, outline(value)
 

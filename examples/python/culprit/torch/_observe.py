@@ -1,13 +1,13 @@
 """All that one call of a model does, which compiling must not change."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from .._compare import split
+from .._compare import parts_of, split
 
 GRADIENTS = "the gradients"
 
@@ -22,10 +22,8 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
         seen.add(id(part))
         if isinstance(part, torch.Tensor):
             found.append(part)
-        elif isinstance(part, Mapping | list | tuple):
-            pending += reversed(list(part.values() if isinstance(part, Mapping) else part))
-        elif hasattr(part, "__dict__") and not callable(part) and not isinstance(part, type(torch)):
-            pending.append(vars(part))
+        elif not isinstance(part, np.ndarray) and (held := parts_of(part)) is not None:
+            pending += reversed(held if isinstance(held, list) else list(held.values()))
     return found
 
 
