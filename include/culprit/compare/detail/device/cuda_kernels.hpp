@@ -2,6 +2,13 @@
 
 #include <culprit/compare/detail/device/tiled_scan.hpp>
 
+// It spares each thread a copy of the argument, but older devices lack it.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#define CULPRIT_GRID_CONSTANT
+#else
+#define CULPRIT_GRID_CONSTANT __grid_constant__
+#endif
+
 namespace culprit::detail {
 
 /// Gives each field as another thread of the warp has it.
@@ -27,7 +34,7 @@ __device__ inline void merge_across_warp(tally& own, int lanes) {
 /// Writes one tally for each block.
 template <class Scan>
 __global__ void __launch_bounds__(Scan::threads, 1)
-    scan_kernel(const __grid_constant__ Scan scan, std::int64_t units, tally* out) {
+    scan_kernel(const CULPRIT_GRID_CONSTANT Scan scan, std::int64_t units, tally* out) {
   constexpr int warps = Scan::threads / 32;
   __shared__ std::uint64_t memory[warps * sizeof(tally) / 8];  // shared memory can have no constructor
   __shared__ rare_counts counts[Scan::threads];

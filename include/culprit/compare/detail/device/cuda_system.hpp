@@ -66,7 +66,7 @@ class current_device {
 class cuda_system {
  public:
   cuda_system(const tensor_view& on_device, cudaStream_t stream)
-      : ordinal_(ordinal_of(on_device)), current_(ordinal_), stream_(stream) {}
+      : ordinal_(ordinal_of(on_device)), current_(ordinal_), stream_(usable(stream)) {}
 
   template <class Scan>
   [[nodiscard]] tally reduce(Scan scan) const {
@@ -119,6 +119,17 @@ class cuda_system {
     check_cuda(cudaPointerGetAttributes(&known, view.data));
     if (known.type == cudaMemoryTypeUnregistered) check_cuda(cudaGetDevice(&known.device));
     return known.device;
+  }
+
+  /// A stream serves only its own device. On another, all work is waited for, and the default stream is used.
+  [[nodiscard]] cudaStream_t usable(cudaStream_t stream) const {
+    int owner = ordinal_;
+#if CUDART_VERSION >= 13000  // 12.8 has the call, but may run on a driver that lacks it
+    if (stream != nullptr) check_cuda(cudaStreamGetDevice(stream, &owner));
+#endif
+    if (owner == ordinal_) return stream;
+    check_cuda(cudaDeviceSynchronize());
+    return nullptr;
   }
 
   template <class... Arguments>
