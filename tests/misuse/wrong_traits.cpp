@@ -36,10 +36,21 @@ struct culprit::tensor_traits<blob> {
   static blob make(const tensor_view&);
 };
 
+struct two_forms {};
+
+template <>
+struct culprit::graph_traits<two_forms> {
+  static std::vector<int> nodes(const two_forms&);
+  static std::vector<int> inputs(const two_forms&, int);
+  static std::vector<int> outputs(const two_forms&, int);
+  static std::vector<int> outputs(two_forms&);
+};
+
 int main() try {
   const net g;
   const culprit::indexed_graph indexed(g);
   culprit::detail::clone(blob{});
+  culprit::detail::check_graph_traits<two_forms>();
 } catch (...) {
   return 2;
 }

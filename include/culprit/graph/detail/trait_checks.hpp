@@ -26,9 +26,12 @@ const char* check_graph_traits() {
   CULPRIT_CHECK(value_name, value)
   CULPRIT_CHECK(constant_type, node)
 #undef CULPRIT_CHECK
-  CULPRIT_WARN_IF_IGNORED(
-      traits, outputs, "outputs(const graph&), or outputs(const graph&, node) that gives a range",
-      lists_results<G> || requires(const G& g) { traits::outputs(g); })
+  // It has two forms, and one that is right must not vouch for the other.
+  constexpr bool lists_outputs = requires(const G& g) { traits::outputs(g); };
+  CULPRIT_WARN_IF_IGNORED(traits, outputs, "outputs(const graph&), or outputs(const graph&, node) that gives a range",
+                          (lists_results<G> || lists_outputs) && (lists_outputs || !requires(G& g) {
+                            traits::outputs(g);
+                          }) && (lists_results<G> || !requires(G& g, node_of<G>& n) { traits::outputs(g, n); }))
   return complaint;
 }
 
