@@ -1,6 +1,7 @@
 #include "hunting.hpp"
 
 #include <culprit/judge/same_failure.hpp>
+#include <culprit/store/detail/document.hpp>
 
 #include "../tool/reports.hpp"
 #include "advice.hpp"
@@ -22,9 +23,11 @@ culprit::work_folder storage_for(const find_request& request) {
                   {"the reference", request.reference + ": " + version_of(request.reference)},
                   {"the workers' limits", std::to_string(request.worker.timeout) + " s, " +
                                               std::to_string(request.worker.memory_cap) + " bytes"}};
-  if (request.second)
-    out.identity["the second model"] =
-        std::to_string(std::hash<std::string>()(model::load(*request.second).proto().SerializeAsString()));
+  const auto hash_into = [&](const char* key, const auto& files) {
+    for (const auto& file : files) out.identity[key] += culprit::detail::hash_of_file(file);
+  };
+  if (request.second) hash_into("the second model", files_of_model(*request.second));
+  hash_into("the custom ops", request.worker.custom_ops);
   return out;
 }
 

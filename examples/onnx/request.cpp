@@ -1,8 +1,22 @@
 #include "request.hpp"
 
+#include <culprit/adapt/onnx/mapped.hpp>
+
 #include "../tool/paths.hpp"
 
 namespace tool {
+
+namespace fs = std::filesystem;
+
+std::set<fs::path> files_of_model(const fs::path& file) {
+  const culprit::onnx::model m = culprit::onnx::map_model(file);
+  ::onnx::ModelProto proto = m.proto();
+  std::set<fs::path> files{fs::canonical(file)};
+  culprit::detail::visit_external(proto, [&](const ::onnx::TensorProto& t) {
+    files.insert(m.data_folder() / culprit::detail::external_span::of(t).location);
+  });
+  return files;
+}
 
 void check_request(const find_request& request) {
   if (request.candidate.empty())
@@ -14,8 +28,20 @@ void check_request(const find_request& request) {
     throw culprit::bad_input("--skip and --search skip need each other; expected both or neither");
   if (request.find_all && request.search == "accumulate")
     throw culprit::bad_input("the accumulate search stops at its first culprit; expected no --find-all");
-  check_outputs(request.repro, {request.json, request.html, request.dot, request.fixed},
-                {request.model, request.second.value_or(request.model)}, request.inputs);
+  std::error_code absent;
+  if (const fs::path kept = request.work_dir / "smallest";
+      !request.work_dir.empty() && !fs::is_empty(kept, absent) && !absent && !fs::exists(kept / "bundle.json", absent))
+    throw culprit::bad_input("'" + kept.string() +
+                             "' is no reproducer, and would be replaced; expected another --work-dir");
+  const std::vector outputs{request.json, request.html, request.dot, request.fixed};
+  std::vector<fs::path> models{request.model};
+  if (request.second) models.push_back(*request.second);
+  // Only a file that exists can hold a model's weights.
+  if (std::ranges::any_of(outputs, [&](const auto& file) { return file && fs::exists(*file, absent); })) {
+    for (const fs::path& each : std::exchange(models, {}))
+      std::ranges::copy(files_of_model(each), std::back_inserter(models));
+  }
+  check_outputs(request.repro, outputs, models, request.inputs);
 }
 
 }  // namespace tool

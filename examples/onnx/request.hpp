@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -77,6 +78,9 @@ struct run_request {
 
 /// Throws bad_input before the search, which may take hours.
 void check_request(const find_request& request);
+
+/// The model's own file, and those of its external data.
+std::set<std::filesystem::path> files_of_model(const std::filesystem::path& file);
 
 class launcher;
 

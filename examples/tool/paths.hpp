@@ -40,7 +40,8 @@ inline void check_outputs(const std::optional<std::filesystem::path>& repro,
     check_writable(*file);
     const auto is_it = [&](const fs::path& other) { return fs::equivalent(*file, other, absent); };
     if (std::ranges::any_of(models, is_it))
-      throw culprit::bad_input("'" + file->string() + "' is the model; expected another file to write");
+      throw culprit::bad_input("'" + file->string() +
+                               "' is the model, or holds its weights; expected another file to write");
     const fs::path full = fs::weakly_canonical(fs::absolute(*file));
     const bool is_in_repro = repro && fs::equivalent(full.parent_path(), *repro, absent);
     if (!taken.insert(full).second || is_in_repro || std::ranges::any_of(inputs, is_it))

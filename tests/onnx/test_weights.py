@@ -70,3 +70,25 @@ def test_a_graph_of_many_nodes_is_traced_in_windows(tmp_path):
     (tmp_path / "runner.py").write_text(RUNNER.replace('each.doc_string == "wrong"', 'each.op_type == "Softmax"'))
     run = find(tmp_path, source, command(tmp_path / "runner.py", tmp_path / "log", "path"))
     assert (run.culprits, run.report["probes"]) == ([["v8501"]], 7)
+
+
+def test_no_output_replaces_the_weights_or_a_folder_of_the_user(tmp_path):
+    onnx.save(stack(2), tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    (tmp_path / "smallest").mkdir()
+    (tmp_path / "smallest/notes").write_text("mine")
+    for flags in (["--html", tmp_path / "m.data"], ["--work-dir", tmp_path]):
+        find(tmp_path, tmp_path / "m.onnx", "ort", *flags).assert_refused("expected another")
+    assert (tmp_path / "m.data").stat().st_size >= 2**21
+    assert (tmp_path / "smallest/notes").exists()
+
+
+def test_a_journal_does_not_outlive_the_weights_of_the_second_model(tmp_path):
+    onnx.save(stack(3), tmp_path / "a.onnx")
+    for wrong in (0, 2):
+        second = stack(3)
+        second.graph.initializer[wrong].raw_data = normal(512, 512, seed=9).tobytes()
+        (tmp_path / "b.data").unlink(missing_ok=True)
+        onnx.save(second, tmp_path / "b.onnx", save_as_external_data=True, location="b.data")
+        run = find(tmp_path, tmp_path / "a.onnx", "ort-plain", tmp_path / "b.onnx", "--work-dir", tmp_path / "work")
+        assert run.culprits == [[f"p{wrong}"]]
+        assert "resuming" not in run.err

@@ -88,6 +88,24 @@ struct resumable {
   }
 };
 
+TEST_CASE("a clean verdict is never answered from the journal") {
+  resumable hunt;
+  hunt.candidate = {};
+  REQUIRE(hunt.run().verdict == culprit::verdict::clean);
+  hunt.candidate = {{{{5}}}};
+  CHECK(hunt.run().names() == name_lists{{"n5"}});
+}
+
+TEST_CASE("a work folder removes only its own drafts") {
+  resumable hunt;
+  const fs::path data = hunt.folder / "store" / "data", draft = data / (std::string(32, 'a') + ".part7");
+  fs::create_directories(data);
+  for (const fs::path& file : {draft, data / "inputs.npz"}) culprit::detail::write_file(file, "text");
+  hunt.run(1);
+  CHECK(fs::exists(data / "inputs.npz"));
+  CHECK_FALSE(fs::exists(draft));
+}
+
 TEST_CASE("a search goes on from wherever it was stopped, and repeats no run") {
   const culprit::report straight = resumable().run();
   REQUIRE(straight.names() == name_lists{{"n5"}, {"n17"}, {"n29", "n30"}});

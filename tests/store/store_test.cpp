@@ -102,6 +102,14 @@ TEST_CASE("values that hold tensors, and Eigen's, come back as they were") {
   CHECK_THROWS_AS(static_cast<void>(store.load<Eigen::MatrixXd>("eigen")), culprit::bad_input);
 }
 
+TEST_CASE("a range may make its values as it goes") {
+  const test::scratch folder;
+  const culprit::store store(folder.path);
+  store.save("made",
+             std::views::iota(1, 4) | std::views::transform([](int i) { return floats(8, static_cast<float>(i)); }));
+  CHECK(store.load<floats>("made") == std::vector{floats(8, 1), floats(8, 2), floats(8, 3)});
+}
+
 TEST_CASE("the stored version 1 of a store opens") {
   CHECK((culprit::store(CULPRIT_FIXTURES "/store-v1").load<mixed>("mixed") == every_kind));
 }

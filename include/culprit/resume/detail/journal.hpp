@@ -46,6 +46,7 @@ class journal {
     }
     out_ = open(file_);
     if (!has_header) append({{"version", version}, {"identity", identity}});
+    first_bytes_ = ::lseek(out_.get(), 0, SEEK_END);
     if (runs > 0) return "resuming from " + counted(runs, "run") + " in " + quote(folder_.string());
     return changed.empty() ? ""
                            : "starting afresh, because this differs from the last search in " +
@@ -80,13 +81,20 @@ class journal {
 
   /// Drops the failures since the candidate last gave values. They were those of a device that was lost, and
   /// would be replayed once it is back.
-  void drop_latest_failures() {
-    const std::lock_guard lock(mutex_);
-    if (::ftruncate(out_.get(), sound_bytes_) != 0)
-      throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
-  }
+  void drop_latest_failures() { cut_to(sound_bytes_); }
+
+  /// Drops all that this search has added.
+  void drop_appended() { cut_to(first_bytes_); }
 
  private:
+  void cut_to(const off_t& bytes) {
+    const std::lock_guard lock(mutex_);
+    if (::ftruncate(out_.get(), bytes) != 0)
+      throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
+    sound_bytes_ = std::min(sound_bytes_, bytes);
+    first_bytes_ = std::min(first_bytes_, bytes);
+  }
+
   static descriptor open(const std::filesystem::path& file) {
     descriptor opened(::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
     if (!opened) throw harness_error("cannot write " + quote(file.string()) + ": " + last_system_error());
@@ -134,6 +142,7 @@ class journal {
 
   std::filesystem::path folder_, file_;
   descriptor lock_, out_;
+  off_t first_bytes_ = 0;  // before this search added a run
   off_t sound_bytes_ = 0;  // up to the end of the last line that is no failure
   std::mutex mutex_;
   std::map<std::string, std::deque<document>> earlier_;

@@ -24,7 +24,9 @@ class workplace {
     if (!journal_) return;
     std::error_code absent;
     for (const auto& file : std::filesystem::directory_iterator(chosen_.path / "store" / "data", absent)) {
-      if (file.path().has_extension()) remove_folder(file);
+      const bool is_draft =
+          file.path().stem().string().size() == 32 && file.path().extension().string().starts_with(".part");
+      if (is_draft) std::filesystem::remove(file, absent);
     }
   }
 
@@ -81,6 +83,13 @@ class workplace {
     if (journal_) journal_->drop_latest_failures();
   }
 
+  /// A `clean` verdict rests on this run alone, and the candidate may have changed in ways that no identity shows.
+  void forget_if_clean(const outcome& result) {
+    has_failed_ = has_failed_ || result.failed();
+    if (journal_ && !has_failed_ && result.passed() && result.region->ops.size() == graph_->ops().size())
+      journal_->drop_appended();
+  }
+
   void keep_if_smallest(const outcome& result) {
     if (!journal_ || !result.failed() || result.unwanted || result.region->ops.size() >= smallest_) return;
     smallest_ = result.region->ops.size();
@@ -113,6 +122,7 @@ class workplace {
   std::unique_ptr<temporary_folder> temporary_;
   std::unique_ptr<journal> journal_;
   std::size_t smallest_ = SIZE_MAX;
+  bool has_failed_ = false;
 
  public:
   value_cache cache;
@@ -152,6 +162,7 @@ void work_folder::attach(detail::binding& bound, detail::value_codec codec) cons
   bound.on_reference = [=](values all) { place->open_journal(all, plain->rule); };
   bound.on_lost = [=] { place->forget_loss(); };
   bound.on_step = [=](const step& s) {
+    place->forget_if_clean(s.result);
     place->keep_if_smallest(s.result);
     if (plain->on_step) plain->on_step(s);
   };

@@ -20,6 +20,7 @@ struct packed {
   std::shared_ptr<void> owner{};         // null if the memory is only borrowed
   std::int64_t integer = 0;
   std::string text{};
+  std::shared_ptr<const void> source{};  // the value itself, if nothing else holds it
 
   [[nodiscard]] const packed& as(form wanted, const char* name) const {
     if (kind != wanted) throw bad_input(std::string("a stored value is of another type; expected ") + name);
@@ -32,6 +33,9 @@ struct packed {
     return items;
   }
 };
+
+template <class Item, class Range>
+std::vector<packed> pack_items(const Range& items);
 
 /// The result borrows the value's memory.
 template <class T>
@@ -64,9 +68,26 @@ packed pack([[maybe_unused]] const T& value) {
   } else if constexpr (tuple_value<T>) {
     std::apply([&](const auto&... items) { (out.items.push_back(detail::pack(items)), ...); }, value);
   } else if constexpr (list_value<T>) {
-    for (const std::ranges::range_value_t<T>& item : value) out.items.push_back(detail::pack(item));
+    out.items = pack_items<std::ranges::range_value_t<T>>(value);
   } else {
     static_assert(std::is_empty_v<T>, "culprit: saving this value needs tensor_traits<T>::unpack and pack");
+  }
+  return out;
+}
+
+/// Items that the range makes as it goes are kept alive by their results.
+template <class Item, class Range>
+std::vector<packed> pack_items(const Range& items) {
+  std::vector<packed> out;
+  for (auto&& item : items) {
+    if constexpr (std::is_lvalue_reference_v<decltype(*std::ranges::begin(items))> &&
+                  std::is_same_v<std::remove_cvref_t<decltype(item)>, Item>) {
+      out.push_back(detail::pack(item));
+    } else {
+      const auto kept = std::make_shared<const Item>(std::forward<decltype(item)>(item));
+      packed& made = out.emplace_back(detail::pack(*kept));
+      made.source = kept;
+    }
   }
   return out;
 }
@@ -138,9 +159,7 @@ T unpack(const packed& stored) {
 
 template <std::ranges::range Values>
 std::vector<packed> pack_each(const Values& values) {
-  std::vector<packed> out;
-  for (const auto& value : values) out.push_back(detail::pack(value));
-  return out;
+  return pack_items<std::remove_cvref_t<decltype(*std::ranges::begin(values))>>(values);
 }
 
 template <class T>

@@ -3,8 +3,8 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
-#include <culprit/adapt/onnx/detail/nested_nodes.hpp>
 #include <cstdint>
+#include <culprit/adapt/onnx/detail/nested_nodes.hpp>
 #include <string>
 #include <string_view>
 

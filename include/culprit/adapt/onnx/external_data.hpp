@@ -1,0 +1,3 @@
+#pragma once
+
+#include <culprit/adapt/onnx/detail/external_data.hpp>  // where this header has moved
