@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "routing.hpp"
+#include "pinning.hpp"
 
 namespace gguf_tool {
 namespace {
@@ -32,7 +32,8 @@ std::vector<llama_token> tokens_of(const request& asked, const llama_vocab* voca
 
 }  // namespace
 
-model_recorder::model_recorder(const request& asked) : file_(std::filesystem::absolute(asked.source)) {
+model_recorder::model_recorder(const request& asked)
+    : file_(std::filesystem::absolute(asked.source)), pins_all_(asked.checks_each_product) {
   static std::string first_error;
   const auto keep_error = [](ggml_log_level level, const char* text, void*) {
     if (level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
@@ -112,8 +113,8 @@ void model_recorder::save_next_step(const std::filesystem::path& folder) {
 
   const auto data_of = [&](node leaf) { return leaves_.at(leaf); };
   save_graph(folder, ops_, outputs, data_of, file_);
-  if (const pinned_results scores = routing_scores(ops_, folder); !scores.empty())
-    save_graph(folder, ops_, outputs, data_of, file_, scores);
+  if (const pinned_results pinned = products_to_pin(ops_, folder, pins_all_); !pinned.empty())
+    save_graph(folder, ops_, outputs, data_of, file_, pinned);
 }
 
 }  // namespace gguf_tool

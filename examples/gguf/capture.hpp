@@ -23,6 +23,7 @@ class model_recorder {
   void note_op(node t);
 
   std::filesystem::path file_;
+  bool pins_all_;
   gguf_context_ptr index_;
   llama_model_ptr model_;
   llama_context_ptr context_;

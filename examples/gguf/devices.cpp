@@ -86,7 +86,8 @@ ggml_backend_dev_t device_named(const std::string& name) {
   std::string names;
   for (std::size_t i = 0; i < ggml_backend_dev_count(); ++i)
     names.append(i == 0 ? "" : ", ").append(ggml_backend_dev_name(ggml_backend_dev_get(i)));
-  throw culprit::bad_input("there is no device " + culprit::detail::quote(name) + "; expected one of " + names);
+  throw culprit::bad_input("there is no device " + culprit::detail::quote(name) + "; expected one of " + names +
+                           ", or a --backend-library that has it");
 }
 
 bool has_work_for(ggml_backend_dev_t device, const saved_graph& saved) {

@@ -41,6 +41,7 @@ class step_search {
           std::chrono::duration<double>(*asked_.max_seconds) - (std::chrono::steady_clock::now() - start_);
     const culprit::indexed_graph whole(saved.graph());
     const culprit::progress_display display;
+    if (asked_.verbose) std::cerr << (checks_memory ? "checking memory\n" : "checking values\n");
     has_failed_ = false;
     options.on_step = [&](const culprit::step& s) {
       has_failed_ = has_failed_ || s.result.failed();
@@ -63,6 +64,14 @@ class step_search {
   std::size_t probes_ = 0, ops_compiled_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
+
+std::string advice_for(const culprit::report& report, const request& asked) {
+  if (!report.stopped.empty()) return "run this again with a larger budget";
+  if (report.verdict == culprit::verdict::drift)
+    return "raise --threshold, or look for small faults with --each-product";
+  if (report.culprits.empty() && !report.smallest_failing) return "run this again with -v, and read the log of probes";
+  return asked.repro ? "send report.md and its folder to the backend's maintainers" : "run this again with --repro DIR";
+}
 
 /// A clean verdict covers every step, so it has the worst margin and the warnings of all.
 culprit::report joined(culprit::report earlier, culprit::report latest) {
@@ -94,6 +103,7 @@ int find(const device_launcher& devices, const request& asked) {
       tool::note(asked.candidate + " takes no op of " + name);
       continue;
     }
+    if (asked.verbose) std::cerr << name << '\n';
     report = report ? joined(*report, search.run(*saved)) : search.run(*saved);
     place = name;
   }
@@ -102,16 +112,13 @@ int find(const device_launcher& devices, const request& asked) {
                              " takes no op of this model; expected another device, or a longer prompt");
   report->subject = {{"model", asked.source}, {"reference", "CPU"}, {"candidate", asked.candidate}};
   report->rule = "nmse (" + culprit::detail::brief(asked.threshold) + ", beyond the CPU's own rounding)";
+  report->subject.emplace_back("step", *report ? "all up to " + place : place);
   if (!*report) {
-    report->subject.emplace_back("step", place);
     report->warnings.push_back("this is " + place + ", and no later step was checked");
-    if (!report->culprits.empty() || report->smallest_failing)
-      report->next = asked.repro ? "send report.md and its folder to the backend's maintainers"
-                                 : "run this again with --repro DIR";
-  } else if (search.most_excused > 0) {
-    report->warnings.push_back(
-        "an NMSE of up to " + culprit::detail::brief(search.most_excused) +
-        " passed for the CPU's own rounding of quantized products; to see smaller faults, use an F16 model");
+    report->next = advice_for(*report, asked);
+  } else if (search.most_excused > 0 && !asked.checks_each_product) {
+    report->warnings.push_back("an NMSE of up to " + culprit::detail::brief(search.most_excused) +
+                               " passed as the CPU's own rounding; --each-product finds smaller faults");
   }
   const int status = tool::publish(*report, asked);
   if (!*report && !tool::is_interrupted()) write_reproducers(devices, asked, *saved, *report);

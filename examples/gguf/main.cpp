@@ -35,6 +35,7 @@ void add_find(CLI::App& command, request& asked) {
       ->check(tool::not_negative())
       ->check(CLI::Range(0, 1 << 16).description(""));
   command.add_flag("--no-flash-attention", asked.has_no_flash_attention, "Check attention as products and a softmax");
+  command.add_flag("--each-product", asked.checks_each_product, "Also blame errors that fade before the logits");
   command.add_option("--threshold", asked.threshold, "The largest NMSE, beyond the CPU's own rounding")
       ->capture_default_str()
       ->check(tool::not_negative());

@@ -3,6 +3,7 @@
 #include <culprit/judge/trial.hpp>
 #include <culprit/repro/detail/failing_case.hpp>
 
+#include "../tool/paths.hpp"
 #include "judge.hpp"
 
 namespace gguf_tool {
@@ -43,12 +44,16 @@ std::string case_text(node t) {
   return out + ')';
 }
 
-std::string bug_report(const culprit::region<ggml_cgraph>& r, const culprit::bundle_label& label) {
+std::string bug_report(const culprit::region<ggml_cgraph>& r, const culprit::bundle_label& label,
+                       const culprit::report& report, const culprit::outcome& evidence) {
   using culprit::detail::printable;
   // Indented, so that no name can end the block.
-  std::string out = "## A fault of a ggml backend\n\n    device: " + printable(label.candidate) +
-                    "\n    ggml: " + ggml_version() + "\n    " + printable(label.message) +
-                    "\n\nThe ops, in the terms of `test-backend-ops`:\n\n";
+  std::string out = std::string("## A fault of a ggml backend\n\n    ggml: ") + ggml_version() + '\n';
+  for (const auto& [term, text] : report.subject)
+    out += "    " + term + ": " + printable(term == "model" ? std::filesystem::path(text).filename().string() : text) +
+           '\n';
+  if (evidence.difference) out += "    NMSE: " + culprit::detail::brief(evidence.difference->nmse) + '\n';
+  out += "    " + printable(label.message) + "\n\nThe ops, in the terms of `test-backend-ops`:\n\n";
   for (const node t : r.ops()) {
     out += "    " + printable(t->name) + ": " + case_text(t) + ' ' +
            culprit::graph_traits<ggml_cgraph>::attributes(r.graph(), t) + '\n';
@@ -56,7 +61,13 @@ std::string bug_report(const culprit::region<ggml_cgraph>& r, const culprit::bun
       out += "      reads " + printable(source->name) + ": type=" + ggml_type_name(source->type) +
              ",ne=" + list_of(source->ne) + ",nb=" + list_of(source->nb) + '\n';
   }
-  return out + "\n`culprit-gguf run FOLDER` runs them on the model's real values, which are in `data.bin`.\n";
+  return out +
+         "\n`culprit-gguf run FOLDER` runs them on the model's real values, which are in `data.bin`. It exits with 1\n"
+         "while the fault is there, and with 0 once it is gone. Add `--candidate DEVICE` for a device of another name, "
+         "and\n"
+         "`--backend-library FILE.so` for a backend that llama.cpp does not load by itself. `./dev gguf` in a checkout "
+         "of culprit\n"
+         "builds the tool against the llama.cpp in `GGML_ROOT`.\n";
 }
 
 void save_region(const culprit::detail::failing_case<ggml_cgraph, value>& taken) {
@@ -86,7 +97,10 @@ void write_reproducers(const device_launcher& devices, const request& asked, con
       save_region(taken);
       label.reproduces = try_graph(devices, asked, saved_graph(taken.folder), label.attempts).failed();
       culprit::detail::write_label(taken.folder, label, {"graph.json", "data.bin"});
-      culprit::detail::write_file(taken.folder / "report.md", bug_report(taken.part, label));
+      culprit::detail::write_file(
+          taken.folder / "report.md",
+          bug_report(taken.part, label, report,
+                     taken.culprit != nullptr ? taken.culprit->evidence : report.smallest_failing.value()));
     });
     std::cout << "wrote " << taken.folder.string()
               << (label.reproduces == true ? ": it fails by itself\n" : ", but it does NOT fail by itself\n");
@@ -98,6 +112,7 @@ void write_reproducers(const device_launcher& devices, const request& asked, con
 }
 
 int run_reproducer(const device_launcher& devices, request asked) {
+  tool::check_is_one_reproducer(asked.source);
   const culprit::bundle_label label = culprit::detail::read_label(asked.source);
   const auto* rule = std::get_if<culprit::rules::nmse>(&label.rule);
   if (label.framework != "ggml graph" || rule == nullptr)

@@ -19,7 +19,7 @@ struct request {
       "coast, which is often late because of the works on the old bridge.";
   std::vector<std::int32_t> tokens;
   std::size_t decode = 2;
-  bool has_no_flash_attention = false;
+  bool has_no_flash_attention = false, checks_each_product = false;
   double threshold = 5e-4, timeout = 600;
   std::optional<std::size_t> max_probes;
   std::optional<double> max_seconds;

@@ -177,8 +177,12 @@ void repairer::write(const std::filesystem::path& file) {
   const double growth =
       (1 + bytes_of_constants(culprit::indexed_graph(repaired))) / (1 + bytes_of_constants(pair_.second.whole));
   std::cout << "wrote " << file.string() << ": it passes on "
-            << culprit::detail::counted(hunted_.inputs.size(), "sample") << ", with "
-            << culprit::detail::counted(chosen->size(), "piece") << " of the first model put back and "
+            << culprit::detail::counted(hunted_.inputs.size(), "sample");
+  if (chosen->empty()) {
+    std::cout << ", and needed no repair\n";
+    return;
+  }
+  std::cout << ", with " << culprit::detail::counted(chosen->size(), "piece") << " of the first model put back and "
             << culprit::detail::brief(growth) << " times the weights\n";
   std::vector<std::string> names;
   for (const culprit::node_id n : pair_.pieces.ops_of(*chosen, side::reference))

@@ -3,6 +3,8 @@
 #include <culprit/adapt/onnx/reproducer.hpp>
 #include <iostream>
 
+#include "../tool/paths.hpp"
+
 namespace tool {
 namespace {
 
@@ -124,9 +126,7 @@ void write_checkpoint(const subject& hunted, const culprit::region<model>& r, cu
 }
 
 int run(const launcher& runtimes, const run_request& request) {
-  if (!fs::exists(request.folder / "bundle.json") && fs::exists(request.folder / "1" / "bundle.json"))
-    throw culprit::bad_input("'" + request.folder.string() + "' holds reproducers; expected one of them, such as '" +
-                             (request.folder / "1").string() + "'");
+  check_is_one_reproducer(request.folder);
   test_case saved = test_case::load(request.folder);
   if (!request.candidate && is_command(saved.label.candidate))
     throw culprit::bad_input("this reproducer was made with '" + saved.label.candidate +

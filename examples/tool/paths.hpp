@@ -22,6 +22,12 @@ inline void check_writable(const std::filesystem::path& path) {
   throw culprit::bad_input("cannot write '" + path.string() + "': " + culprit::detail::last_system_error());
 }
 
+inline void check_is_one_reproducer(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder / "bundle.json") && std::filesystem::exists(folder / "1" / "bundle.json"))
+    throw culprit::bad_input("'" + folder.string() + "' holds reproducers; expected one of them, such as '" +
+                             (folder / "1").string() + "'");
+}
+
 /// Throws bad_input before the search, which may take hours.
 inline void check_outputs(const std::optional<std::filesystem::path>& repro,
                           const std::vector<std::optional<std::filesystem::path>>& files,

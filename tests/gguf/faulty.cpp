@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string_view>
 
 namespace {
@@ -13,6 +14,9 @@ void spoil(ggml_tensor& t, std::string_view fault) {
   if (fault == "weights" && ggml_backend_buffer_get_usage(t.src[0]->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
     GGML_ABORT("no kernel for weights");
   if (fault == "overrun") std::memset(static_cast<char*>(t.data) + ggml_nbytes(&t), 0, 4);
+  if (fault == "slight") {
+    for (float& x : std::span(static_cast<float*>(t.data), static_cast<std::size_t>(ggml_nelements(&t)))) x *= 1.1F;
+  }
   if (fault == "index") *static_cast<std::int32_t*>(t.data) = 1000;
   if (fault == "scribble") std::memset(t.src[1]->data, 0, 16);
 }

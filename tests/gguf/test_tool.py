@@ -96,6 +96,14 @@ def test_rounding_picks_no_other_expert_and_hides_no_fault(tmp_path, device, fau
     assert report["verdict"] == ("found" if fault else "clean")
 
 
+def test_each_product_shows_an_error_that_does_not_reach_the_logits(llama):
+    flags = ["find", llama, "--candidate", "CPU", "--tokens", "1,2,3", "--decode", 0]
+    assert tool(*flags, fault="slight").returncode == 0
+    assert "culprit 1: ffn_up-0" in tool(*flags, "--each-product", fault="slight").stdout
+    tokens = ",".join(map(str, range(40)))
+    assert tool("find", llama, "--candidate", "BLAS", "--tokens", tokens, "--each-product").returncode == 0
+
+
 def test_a_model_that_is_broken_on_the_cpu_is_not_clean(tmp_path):
     done = tool("find", write_llama(tmp_path / "m.gguf", last_gain=np.nan), "--candidate", "CPU", "--tokens", "1,2")
     assert (done.returncode, "not finite on the CPU" in done.stderr) == (2, True), done.stderr

@@ -83,7 +83,7 @@ TEST_CASE("the reference keeps its own conditions and shapes, wherever the guard
   CHECK(checked(three)[0] == floats{3, 4, 5});
   CHECK(checked(of_size(1))[0] == floats{2});
 
-  const auto declining = [](const calc::graph&, inputs) -> culprit::compiled<floats> {
+  const auto declining = [](const calc::graph&, inputs) -> std::function<std::vector<floats>(inputs)> {
     throw culprit::skip_graph("no");
   };
   const auto skipped = guard(declining, specializing, b.options)(calc::chain(2), three);

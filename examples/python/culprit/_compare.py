@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, MappingView, Sequence
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from enum import Enum
 from types import MemberDescriptorType, ModuleType
@@ -50,7 +50,7 @@ def parts_of(value: Any) -> Mapping[Any, Any] | list[Any] | None:
         return None
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
-    if isinstance(value, Sequence | MappingView):
+    if isinstance(value, Sequence | ValuesView | ItemsView | KeysView):
         return list(value)
     slots = [
         name

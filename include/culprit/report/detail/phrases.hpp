@@ -201,8 +201,11 @@ inline std::string proof_text(const report& r) {
 /// How near a clean graph came to failing.
 inline std::string margin_text(const report& r) {
   if (!r || !r.whole) return "";
-  const std::string rule = "by the rule " + printable(r.rule) + ", the largest error is " + brief(r.whole->score);
-  return r.whole->difference ? rule + " and the cosine " + brief(r.whole->difference->cosine, 8) : rule;
+  const std::string rule = "by the rule " + printable(r.rule);
+  const comparison* figures = r.whole->difference.get();
+  if (figures == nullptr) return rule + ", the largest error is " + brief(r.whole->score);
+  return rule + ", the largest absolute error is " + brief(figures->max_abs_error) + ", with the NMSE " +
+         brief(figures->nmse) + " and the cosine " + brief(figures->cosine, 8);
 }
 
 inline std::string cost_text(const report& r) {

@@ -1,20 +1,20 @@
-#include "routing.hpp"
+#include "pinning.hpp"
 
 #include "devices.hpp"
 
 namespace gguf_tool {
 namespace {
 
-/// Their places in `ops`. What lies between a product and its sort stays whole, since devices fuse it.
-std::vector<std::size_t> products_before_sorts(const std::vector<node>& ops) {
+/// What lies between a product and its sort stays whole, since devices fuse it.
+std::vector<std::size_t> places_to_pin(const std::vector<node>& ops, bool pins_all) {
   std::vector<std::size_t> places;
   std::unordered_set<node> feeds_sort;
   for (std::size_t i = ops.size(); i-- > 0;) {
     const node t = ops[i];
-    if (t->op != GGML_OP_ARGSORT && t->op != GGML_OP_TOP_K && !feeds_sort.contains(t)) continue;
-    if (t->op == GGML_OP_MUL_MAT) {
-      places.push_back(i);
-    } else {
+    const bool leads_to_sort = t->op == GGML_OP_ARGSORT || t->op == GGML_OP_TOP_K || feeds_sort.contains(t);
+    if (t->op == GGML_OP_MUL_MAT || t->op == GGML_OP_MUL_MAT_ID) {
+      if (leads_to_sort || pins_all) places.push_back(i);
+    } else if (leads_to_sort) {
       feeds_sort.insert(std::begin(t->src), std::end(t->src));
     }
   }
@@ -23,8 +23,8 @@ std::vector<std::size_t> products_before_sorts(const std::vector<node>& ops) {
 
 }  // namespace
 
-pinned_results routing_scores(const std::vector<node>& ops, const std::filesystem::path& folder) {
-  const std::vector<std::size_t> places = products_before_sorts(ops);
+pinned_results products_to_pin(const std::vector<node>& ops, const std::filesystem::path& folder, bool pins_all) {
+  const std::vector<std::size_t> places = places_to_pin(ops, pins_all);
   if (places.empty()) return {};
   const saved_graph saved(folder);
   std::vector<ggml_tensor*> copies = saved.tensors;
