@@ -119,12 +119,12 @@ void repairer::rank_by_measure(std::vector<culprit::error_source>& ranking) {
   }
   if (total == 0) return;
   for (auto& [piece, harm] : harm_) harm = measured.contains(piece) ? measured[piece] / total : 1e-9 * harm;
-  std::map<culprit::node_id, double> added;
-  for (const culprit::traced_error& point : found_.error_path) added[point.node] = point.added;
-  for (const culprit::error_source& source : ranking) added[source.node] = source.added;
+  // Not the trace's figures: behind a culprit, those are of values that a sound layer clips.
+  const auto comparisons = static_cast<double>(right.size() * hunted_.inputs.size());
   ranking.clear();
-  for (const auto& [piece, error] : added) {
-    if (measured.contains(whole_.handle(piece))) ranking.push_back({piece, error, harm_[whole_.handle(piece)]});
+  for (const culprit::node_id n : whole_.index().ops()) {
+    const std::uint32_t piece = whole_.handle(n);
+    if (measured.contains(piece)) ranking.push_back({n, std::sqrt(measured[piece] / comparisons), harm_[piece]});
   }
   culprit::detail::sort_by(ranking, [](const culprit::error_source& source) { return -source.share; });
 }

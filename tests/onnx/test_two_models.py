@@ -96,6 +96,7 @@ def test_a_wrong_scale_stands_out_from_rounding_and_is_repaired(tmp_path, style)
     assert run.culprits in ([["c2"]], [["c2", "v3"]])  # the quantizer has folded the Relu in
     assert {"Conv", "QLinearConv"} & set(counterparts(run)[0])
     assert '= ["conv2"' in run.out
+    assert 0 < max(source["added"] for source in run.report["drift"]) < 0.1
     assert nmse(tmp_path / "model.onnx", tmp_path / "fixed.onnx", feeds(1)[0]) < 0.01
     onnx.checker.check_model(tmp_path / "fixed.onnx")
     assert tool("run", tmp_path / "bug/1").returncode == 1
