@@ -97,7 +97,7 @@ class tensor {
     struct parts {
       buffer memory;
       std::vector<std::int64_t> shape, strides;
-      DLTensor described{};
+      DLTensor described{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is set below
     };
     const dims strides = row_major_strides(source.shape);
     const auto made = std::make_shared<parts>(

@@ -16,7 +16,7 @@ inline std::shared_ptr<void> allocate_storage(std::size_t bytes) {
   constexpr std::size_t alignment = 64;
   std::size_t room = bytes + alignment;
   void* start = ::operator new(room);
-  const std::shared_ptr<void> block(start, [](void* memory) { ::operator delete(memory); });
+  std::shared_ptr<void> block(start, [](void* memory) { ::operator delete(memory); });
   return {block, std::align(alignment, bytes, start, room)};
 }
 
