@@ -23,6 +23,8 @@ foreach(area graph tensor compare probe search pair report adapt)
   add_test(NAME ${area} COMMAND core-tests --source-file=*/tests/${area}/*)
   set_tests_properties(${area} PROPERTIES LABELS core FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
+# The longest start first.
+set_tests_properties(pair search PROPERTIES COST 50)
 
 file(STRINGS process-sources.txt process_sources)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS process-sources.txt)
