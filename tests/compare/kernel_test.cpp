@@ -81,6 +81,33 @@ TEST_CASE("threads agree with the oracle, and change no bit") {
   CHECK(figures(1) == figures(7));
 }
 
+TEST_CASE("the worst of several errors that are equal in float32 is found") {
+  const std::array<std::size_t, 3> places{100, 5000, 9000};
+  for (const dtype type : {dtype::float8_e5m2, dtype::float16, dtype::bfloat16, dtype::float32}) {
+    // The errors are 8192, and a hair more and less, in every order.
+    std::array<float, 3> hairs{-0x1p-14F, 0, 0x1p-14F};
+    do {
+      std::vector<float> large(10000, 1), small(10000, 1);
+      std::int64_t worst = 0;
+      for (std::size_t i = 0; i < places.size(); ++i) {
+        large[places[i]] = 8192;
+        small[places[i]] = hairs[i];
+        if (hairs[i] < 0) worst = static_cast<std::int64_t>(places[i]);
+      }
+      const culprit::buffer x = culprit::convert(large, type), y = culprit::convert(small, type);
+      for (const auto widest : {instruction_set::portable, instruction_set::avx2, instruction_set::avx512}) {
+        INFO(to_string(type), ", instruction set ", static_cast<int>(widest));
+        const auto worst_of = [&](const auto& e, const auto& a) {
+          const auto result = compare(e, a, culprit::rules::exact{}, culprit::cpu_kernel{1, widest});
+          return result.worst.value_or(culprit::element{}).index;
+        };
+        CHECK(worst_of(x, y) == worst);
+        CHECK(worst_of(y, x) == worst);
+      }
+    } while (std::ranges::next_permutation(hairs).found);
+  }
+}
+
 TEST_CASE("a complex number whose magnitude overflows does not get an endless tolerance") {
   const std::complex<double> huge(1.7e308, 1.7e308);
   const auto result = culprit::compare(huge, huge / 2.0);

@@ -101,6 +101,7 @@ constexpr dtype lane_type(dtype type) {
 struct kernel_set {
   std::array<dtype_kernels, dtype_table.size()> by_dtype;
   bool (*floats_to_doubles)(const std::byte*, std::int64_t count, std::byte* to);
+  bool (*is_exact_error)(const block& floats, float error);
 
   const dtype_kernels& operator[](dtype type) const { return by_dtype[static_cast<std::size_t>(type)]; }
 };

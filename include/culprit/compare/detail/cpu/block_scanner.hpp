@@ -45,6 +45,10 @@ class block_scanner {
   double exact_worst_error(const tally& scanned) {
     const double exact_below = std::min(exact_differences(types_[0]), exact_differences(types_[1]));
     if (!in_floats_ || scanned.worst_error == infinity || scanned.worst_error < exact_below) return scanned.worst_error;
+    // Blocks often tie for the worst error, and this costs a fraction of a scan in doubles.
+    if (!is_complex(types_[0]) &&
+        kernels_.is_exact_error(in_lanes(dtype::float32), static_cast<float>(scanned.worst_error)))
+      return scanned.worst_error;
     tally again;
     roughness bet = std::max(last_, roughness::finite);
     stored_.max_rel_so_far = infinity;
@@ -67,10 +71,15 @@ class block_scanner {
   }
 
   bool decide_widened(dtype lanes, roughness& bet, tally& out) {
+    const block in = in_lanes(lanes);
+    return in.expected != nullptr && in.actual != nullptr && decide(in, lanes, bet, out);
+  }
+
+  block in_lanes(dtype lanes) {
     block in = stored_;
     in.expected = widened(in.expected, types_[0], lanes, widened_[0].data());
     in.actual = widened(in.actual, types_[1], lanes, widened_[1].data());
-    return in.expected != nullptr && in.actual != nullptr && decide(in, lanes, bet, out);
+    return in;
   }
 
   /// Null if that would round a value.

@@ -17,4 +17,5 @@ inline constexpr kernel_set kernels{
      kernels_for<e4m3_bits, float>(), kernels_for<e5m2_bits, float>(), kernels_for<half_bits, float>(),
      kernels_for<bfloat_bits, float>(), kernels_for<float, float>(), kernels_for<double, double>(),
      kernels_for<std::complex<float>, float>(), kernels_for<std::complex<double>, double>()},
-    widen<double, float>};
+    widen<double, float>,
+    is_exact_error};

@@ -97,6 +97,20 @@ CULPRIT_TARGET double largest_relative_error(const block& in) {
   return L::largest(largest);
 }
 
+/// Whether every pair of floats whose difference comes out as `error` differs by just that.
+CULPRIT_TARGET inline bool is_exact_error(const block& in, float error) {
+  using L = lanes<float>;
+  L::mask rounded{};
+  for (std::int64_t at = 0; at < in.count * 4; at += L::width * 4) {
+    const auto e = L::load(in.expected + at, float{}), a = L::load(in.actual + at, float{});
+    const auto difference = L::subtract(a, e);
+    // Taking the larger operand out again is exact, and gives the other only if nothing was rounded.
+    const auto exact = L::both(L::equal(a - difference, e), L::equal(e + difference, a));
+    rounded = L::either(rounded, L::only_first(L::equal(L::abs(difference), L::splat(error)), exact));
+  }
+  return !L::any(rounded);
+}
+
 /// Counts NaN and infinities, and zeroes both sides wherever either has one.
 template <class L>
 struct nonfinite_census {
