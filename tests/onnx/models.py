@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,4 +101,6 @@ def find(folder, source, candidate, *flags):
     report = folder / "report.json"
     report.unlink(missing_ok=True)
     done = tool("find", source, "--candidate", candidate, "--json", report, *flags)
-    return Run(done.returncode, done.stdout, done.stderr, json.loads(report.read_text()) if report.exists() else {})
+    # Whether progress is shown depends on the speed of the machine.
+    messages = re.sub(r"(?m)^.*: \d+ probes?, \d+ of \d+ ops? suspected\n", "", done.stderr)
+    return Run(done.returncode, done.stdout, messages, json.loads(report.read_text()) if report.exists() else {})
