@@ -6,11 +6,13 @@
 using culprit::dtype;
 using culprit::instruction_set;
 
+constexpr auto instruction_sets = {instruction_set::portable, instruction_set::avx2, instruction_set::avx512};
+
 TEST_CASE("every instruction set agrees with the oracle") {
   for (std::uint64_t seed = 0; seed < 1000; ++seed) {
     test::dice random(seed);
     const test::sample s = test::random_sample(random);
-    for (const auto widest : {instruction_set::portable, instruction_set::avx2, instruction_set::avx512}) {
+    for (const auto widest : instruction_sets) {
       INFO("seed ", seed, ", instruction set ", static_cast<int>(widest), ", ", to_string(s.expected.view), ", ",
            to_string(s.actual.view));
       REQUIRE(test::disagreement(s, culprit::cpu_kernel{1, widest}(s.expected.view, s.actual.view, s.test)) == "");
@@ -22,7 +24,7 @@ TEST_CASE("layouts that cross agree with the oracle, also when they take several
   for (std::uint64_t seed = 0; seed < 48; ++seed) {
     test::dice random(seed);
     const test::sample s = test::random_sample(random, test::large_shape(random));
-    const auto widest = random.pick({instruction_set::portable, instruction_set::avx2, instruction_set::avx512});
+    const auto widest = random.pick(instruction_sets);
     INFO("seed ", seed, ", ", to_string(s.expected.view), ", ", to_string(s.actual.view));
     REQUIRE(test::disagreement(s, culprit::cpu_kernel{1, widest}(s.expected.view, s.actual.view, s.test)) == "");
   }
@@ -38,7 +40,7 @@ TEST_CASE("every element size is transposed rightly") {
         by_columns.data()[i] = static_cast<std::byte>(random.below(64));
       const culprit::tensor_view turned{by_columns.data(), type, {rows, columns}, {1, rows}};
       const culprit::buffer by_rows(turned);
-      for (const auto widest : {instruction_set::portable, instruction_set::avx2, instruction_set::avx512}) {
+      for (const auto widest : instruction_sets) {
         INFO(to_string(turned), ", instruction set ", static_cast<int>(widest));
         CHECK(compare(by_rows, turned, culprit::rules::exact{}, culprit::cpu_kernel{1, widest}));
         CHECK(compare(turned, by_rows, culprit::rules::exact{}, culprit::cpu_kernel{1, widest}));
@@ -49,7 +51,7 @@ TEST_CASE("every element size is transposed rightly") {
 
 TEST_CASE("every value of the small dtypes is read rightly") {
   for (const dtype type : {dtype::boolean, dtype::int8, dtype::uint8, dtype::float8_e4m3, dtype::float8_e5m2}) {
-    for (const auto widest : {instruction_set::portable, instruction_set::avx2, instruction_set::avx512}) {
+    for (const auto widest : instruction_sets) {
       for (int bits = 0; bits < 256; ++bits) {
         const auto stored = static_cast<std::byte>(bits);
         const auto value = static_cast<double>(test::decode(&stored, type).real());
@@ -95,7 +97,7 @@ TEST_CASE("the worst of several errors that are equal in float32 is found") {
         if (hairs[i] < 0) worst = static_cast<std::int64_t>(places[i]);
       }
       const culprit::buffer x = culprit::convert(large, type), y = culprit::convert(small, type);
-      for (const auto widest : {instruction_set::portable, instruction_set::avx2, instruction_set::avx512}) {
+      for (const auto widest : instruction_sets) {
         INFO(to_string(type), ", instruction set ", static_cast<int>(widest));
         const auto worst_of = [&](const auto& e, const auto& a) {
           const auto result = compare(e, a, culprit::rules::exact{}, culprit::cpu_kernel{1, widest});

@@ -105,7 +105,7 @@ CULPRIT_TARGET inline bool is_exact_error(const block& in, float error) {
     const auto e = L::load(in.expected + at, float{}), a = L::load(in.actual + at, float{});
     const auto difference = L::subtract(a, e);
     // Taking the larger operand out again is exact, and gives the other only if nothing was rounded.
-    const auto exact = L::both(L::equal(a - difference, e), L::equal(e + difference, a));
+    const auto exact = L::both(L::equal(L::subtract(a, difference), e), L::equal(e + difference, a));
     rounded = L::either(rounded, L::only_first(L::equal(L::abs(difference), L::splat(error)), exact));
   }
   return !L::any(rounded);
