@@ -1,5 +1,7 @@
 #include "find.hpp"
 
+#include <culprit/isolate/detail/temporary_folder.hpp>
+
 #include "../tool/paths.hpp"
 #include "../tool/reports.hpp"
 #include "capture.hpp"
@@ -110,7 +112,7 @@ int find(const device_launcher& devices, const request& asked) {
   if (!report || !saved)
     throw culprit::bad_input(asked.candidate +
                              " takes no op of this model; expected another device, or a longer prompt");
-  report->subject = {{"model", asked.source}, {"reference", "CPU"}, {"candidate", asked.candidate}};
+  report->subject = {{"model", asked.source.filename()}, {"reference", "CPU"}, {"candidate", asked.candidate}};
   report->rule = "nmse (" + culprit::detail::brief(asked.threshold) + ", beyond the CPU's own rounding)";
   report->subject.emplace_back("step", *report ? "all up to " + place : place);
   if (!*report) {

@@ -4,7 +4,14 @@ namespace gguf_tool {
 namespace {
 
 culprit::comparison within(double most, const value& expected, const value& actual) {
-  return culprit::compare(culprit::view_of(expected), culprit::view_of(actual), culprit::rules::nmse{most, true});
+  return culprit::compare(culprit::view_of(expected), culprit::view_of(actual), culprit::rules::nmse{most, true, true});
+}
+
+/// Against what varies in the value, where an offset makes that the larger figure.
+double noise_of(const value& expected, const value& actual) {
+  const double plain = within(0, expected, actual).nmse;
+  const double of_signal = within(plain * 1.01, expected, actual).signal_error;
+  return std::max(plain, of_signal * of_signal);
 }
 
 /// The results of the file's ops, by their numbers in it.
@@ -29,7 +36,7 @@ std::unordered_map<std::string, double> rounding_in(const saved_graph& saved, co
   for (const auto& [number, plain] : results_of(saved, reference)) {
     double& known = out[saved.tensors[number]->name];
     // A larger error would excuse garbage.
-    known = std::max(known, std::min(within(0, exact.at(number), plain).nmse, 0.01));
+    known = std::max(known, std::min(noise_of(exact.at(number), plain), 0.01));
   }
   return out;
 }

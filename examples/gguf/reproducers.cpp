@@ -49,9 +49,7 @@ std::string bug_report(const culprit::region<ggml_cgraph>& r, const culprit::bun
   using culprit::detail::printable;
   // Indented, so that no name can end the block.
   std::string out = std::string("## A fault of a ggml backend\n\n    ggml: ") + ggml_version() + '\n';
-  for (const auto& [term, text] : report.subject)
-    out += "    " + term + ": " + printable(term == "model" ? std::filesystem::path(text).filename().string() : text) +
-           '\n';
+  for (const auto& [term, text] : report.subject) out += "    " + term + ": " + printable(text) + '\n';
   if (evidence.difference) out += "    NMSE: " + culprit::detail::brief(evidence.difference->nmse) + '\n';
   out += "    " + printable(label.message) + "\n\nThe ops, in the terms of `test-backend-ops`:\n\n";
   for (const node t : r.ops()) {

@@ -1,5 +1,7 @@
 #include "advice.hpp"
 
+#include <culprit/adapt/onnx/reproducer.hpp>
+
 namespace tool {
 namespace {
 
@@ -53,9 +55,14 @@ std::vector<std::string> next_command(const culprit::report& report, const find_
     for (const std::string& library : request.worker.custom_ops) with("--custom-ops", library);
     return is_command(request.candidate) ? with("--candidate", request.candidate) : words;
   }
-  if (!report.stopped.empty() || !report.obstacle.empty()) return words;
-  if (request.second && !request.fixed) return with("--fixed", unused_name("repaired", ".onnx"));
-  if (request.candidate == "ort-fp16" && !request.fixed) return with("--fixed", unused_name("mixed", ".onnx"));
+  if (words != request.words && !report.stopped.empty()) return words;
+  if (!report.stopped.empty())
+    return request.work_dir.empty() ? with("--work-dir", unused_name("work")) : std::vector<std::string>();
+  if (report.reason == culprit::reason::nothing_compared || !report.obstacle.empty()) return {};
+  const bool has_plan = report.healed && report.healed->passed();
+  if (has_plan && request.second && !request.fixed) return with("--fixed", unused_name("repaired", ".onnx"));
+  if (has_plan && request.candidate == "ort-fp16" && !request.fixed)
+    return with("--fixed", unused_name("mixed", ".onnx"));
   if (!suggested.empty() && report.culprits.empty()) return with("--precision", suggested);
   if (has_region) return with("--repro", unused_name("bug"));
   return request.html ? std::vector<std::string>() : with("--html", unused_name("report", ".html"));
@@ -74,11 +81,14 @@ std::string shell_word(const std::string& word) {
 }
 
 void advise(culprit::report& report, const find_request& request, const value_rules& rules) {
-  report.subject = {{"model", request.model}, {"reference", request.reference}, {"candidate", request.candidate}};
-  if (request.second) report.subject.emplace(report.subject.begin() + 1, "second", *request.second);
+  report.subject = {{"model", request.model.filename()},
+                    {"reference", culprit::onnx::name_for_sending(request.reference)},
+                    {"candidate", culprit::onnx::name_for_sending(request.candidate)}};
+  if (request.second) report.subject.emplace(report.subject.begin() + 1, "second", request.second->filename());
   report.rule = rules.text();
   if (report) return;
-  const bool is_undeclared = !request.precision && rules.of_outputs() == precision::full;
+  const bool is_undeclared =
+      !request.precision && !request.candidate.starts_with("ort") && rules.of_outputs() == precision::full;
   const std::string suggested = is_undeclared ? precision_suggested_by(report) : "";
   if (!suggested.empty()) {
     report.warnings.push_back("the ops' errors look like the rounding of " + suggested +

@@ -121,10 +121,8 @@ launcher::launcher(int argc, char** argv)
 }
 
 backend launcher::start(const std::string& name, const worker_request& limits, const fs::path& scratch) const {
-  return on_one_sample(start_on_samples(1, name, limits, scratch));
+  return one_sample_backend{start_on_samples(1, name, limits, scratch)};
 }
-
-backend on_one_sample(const batch_backend& inner) { return one_sample_backend{inner}; }
 
 batch_backend launcher::start_on_samples(std::size_t count, const std::string& name, const worker_request& limits,
                                          const fs::path& scratch) const {

@@ -3,6 +3,7 @@
 #include <culprit/adapt/onnx/model.hpp>
 #include <culprit/adapt/onnx/value.hpp>
 #include <culprit/backend/samples.hpp>
+#include <culprit/isolate/detail/temporary_folder.hpp>
 #include <culprit/isolate/isolation.hpp>
 #include <string>
 #include <vector>
@@ -34,9 +35,6 @@ class launcher {
   culprit::workers<model, batch> workers_;
   mutable std::map<std::string, culprit::detail::temporary_folder> shelves_;  // for the weights of each command
 };
-
-/// Of a backend that was started for one.
-backend on_one_sample(const batch_backend& inner);
 
 /// A text that changes when the backend does.
 std::string version_of(const std::string& name);

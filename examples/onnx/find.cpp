@@ -9,38 +9,19 @@
 namespace tool {
 namespace {
 
-/// One sample is searched as plain values, which is how work folders hold it.
 culprit::report hunt_in_model(const model& m, const subject& hunted) {
-  const find_request& request = hunted.request;
-  const auto random = random_nodes(culprit::indexed_graph(m));
-  const double rounding = rounding_of(hunted.rules.of_outputs());
-  if (hunted.inputs.size() > 1) {
-    const quarry<model, batch> all{m,
-                                   hunted.inputs.values,
-                                   hunted.reference,
-                                   hunted.candidate,
-                                   hunted.rules.for_search(hunted.inputs),
-                                   random,
-                                   rounding};
-    return hunt_in(all, hunted.runtimes, request);
-  }
-  const std::vector<value> inputs = hunted.inputs.at(0);
-  quarry<model, value> one{m,
-                           inputs,
-                           on_one_sample(hunted.reference),
-                           on_one_sample(hunted.candidate),
-                           hunted.rules.for_search(inputs),
-                           random,
-                           rounding};
-  one.on_smallest = [&](const auto& r, auto given, const culprit::outcome& failure) {
+  const culprit::indexed_graph whole(m);
+  const auto keep = [&](const auto& r, auto given, const culprit::outcome& failure) {
     write_checkpoint(hunted, r, given, failure);
   };
-  return hunt_in(one, hunted.runtimes, request);
+  return hunt_in(quarry<model>{whole, hunted.reference, hunted.candidate, hunted.rules.own_precisions(whole),
+                               random_nodes(whole), keep},
+                 hunted);
 }
 
 int conclude(const model& m, const subject& hunted, culprit::report report) {
   const find_request& request = hunted.request;
-  const int status = deliver(report, request, hunted.rules);
+  const int status = deliver(report, hunted);
   if (is_interrupted()) return exit_unexplained;
   if (request.repro) write_reproducers(m, hunted, report);
   if (request.fixed && (report || (report.healed && report.healed->passed()))) {
@@ -56,25 +37,19 @@ int conclude(const model& m, const subject& hunted, culprit::report report) {
 
 int find(const launcher& runtimes, const find_request& request) {
   const model m = culprit::onnx::map_model(request.model);
-  const sample_set inputs = samples_for(m, request);
+  const sample_set inputs = samples_for(m, nullptr, runtimes, request);
   const value_rules rules(m, request);
   const subject hunted(runtimes, request, inputs, rules);
   const bool is_symbolic = culprit::detail::has_symbolic_input(m);
 
-  culprit::report report;
-  try {
-    report = hunt_in_model(m, hunted);
-  } catch (const culprit::reference_error& refusal) {
-    if (!request.inputs.empty() || request.signature || !is_symbolic) throw;
-    throw culprit::bad_input(refusal.what() +
-                             ("; sizes were guessed, so give others in place of" + shape_flags(m, inputs.at(0))));
-  }
+  culprit::report report = hunt_in_model(m, hunted);
   if (!report || !is_symbolic || request.fixed_sizes || request.candidate.starts_with("ort"))
     return conclude(m, hunted, std::move(report));
 
   // These backends were given the inputs' real sizes, and the user's model has symbolic ones.
   const model symbolic = with_symbolic_cuts(m, request.worker.custom_ops);
   subject again = hunted;
+  if (request.max_probes) *again.request.max_probes -= report.probes;
   if (!request.work_dir.empty()) again.request.work_dir /= "symbolic";
   culprit::report second = hunt_in_model(symbolic, again);
   second.probes += report.probes;

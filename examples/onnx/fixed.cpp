@@ -5,7 +5,21 @@
 #include <culprit/backend/run.hpp>
 #include <iostream>
 
+#include "../tool/paths.hpp"
+
 namespace tool {
+
+void save_as_written(const model& m, const std::filesystem::path& file) {
+  ::onnx::ModelProto proto = m.proto(), mark;
+  auto& metadata = *proto.mutable_metadata_props();
+  metadata.erase(
+      std::remove_if(metadata.begin(), metadata.end(), [](const auto& entry) { return entry.key() == written_mark; }),
+      metadata.end());
+  culprit::onnx::save_model(std::move(proto), m.data_folder(), file);
+  // Messages that follow each other in a file are read as one.
+  mark.add_metadata_props()->set_key(std::string(written_mark));
+  std::ofstream(file, std::ios::binary | std::ios::app) << mark.SerializeAsString();
+}
 
 void write_fixed(const model& m, const sample_set& inputs, const batch_backend& reference,
                  const culprit::comparator<batch>& compare, const culprit::fallback_plan& plan,
@@ -30,7 +44,7 @@ void write_fixed(const model& m, const sample_set& inputs, const batch_backend& 
       if (style == half_style::storage) throw;
       continue;
     }
-    culprit::onnx::save_model(mixed.proto(), mixed.data_folder(), file);
+    save_as_written(mixed, file);
     std::cout << "wrote " << file.string() << ": it passes, ";
     if (mixed.entries().size() == m.entries().size()) {
       std::cout << "but is unchanged: the plan leaves no float32 value to narrow\n";

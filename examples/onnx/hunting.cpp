@@ -56,6 +56,7 @@ culprit::report search(culprit::hunt& hunt, const find_request& request, double 
 void warn_of_random_ops(culprit::report& report, const std::vector<culprit::node_id>& random) {
   if (report && !random.empty() && random.size() == report.graph->ops().size()) {
     report.verdict = culprit::verdict::unexplained;
+    report.reason = culprit::reason::nothing_compared;
     report.obstacle = "every node draws random numbers, so nothing ran on the candidate";
   } else if (!random.empty()) {
     report.warnings.push_back("nodes that draw random numbers ran on the reference, and were not checked: " +
@@ -64,8 +65,13 @@ void warn_of_random_ops(culprit::report& report, const std::vector<culprit::node
   }
 }
 
-int deliver(culprit::report& report, const find_request& request, const value_rules& rules) {
-  advise(report, request, rules);
+int deliver(culprit::report& report, const subject& hunted) {
+  const find_request& request = hunted.request;
+  report.warnings.insert(report.warnings.end(), hunted.inputs.warnings.begin(), hunted.inputs.warnings.end());
+  if (report)
+    report.covered.insert(
+        0, culprit::detail::counted(hunted.inputs.size(), request.inputs.empty() ? "made-up sample" : "sample") + "; ");
+  advise(report, request, hunted.rules);
   const int status = publish(report, request);
   if (status == exit_unexplained && (request.start || request.end) && !is_interrupted())
     note("the cause may lie outside the range of --start and --end");

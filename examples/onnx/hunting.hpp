@@ -5,8 +5,8 @@
 #include <culprit/resume/work_folder.hpp>
 #include <iostream>
 
-#include "precision.hpp"
 #include "random_ops.hpp"
+#include "subject.hpp"
 
 // What the searches of one model and of two have in common.
 namespace tool {
@@ -18,22 +18,21 @@ bool has_only_errors(const culprit::report& report);
 void warn_of_random_ops(culprit::report& report, const std::vector<culprit::node_id>& random);
 
 /// Prints and saves the report, and gives the exit status.
-int deliver(culprit::report& report, const find_request& request, const value_rules& rules);
+int deliver(culprit::report& report, const subject& hunted);
 
-template <class G, class T>
+template <class G>
 struct quarry {
-  const G& graph;
-  const std::vector<T>& inputs;
-  culprit::any_backend<G, T> reference, candidate;
-  culprit::comparator<T> compare;
+  const culprit::indexed_graph<G>& whole;
+  culprit::any_backend<G, batch> reference, candidate;
+  std::vector<precision> precisions;  ///< of each op, by node id
   std::vector<culprit::node_id> random;
-  double rounding = 0;
   /// Is given each failing region that is smaller than those before it.
-  std::function<void(const culprit::region<G>&, culprit::arguments<const T>, const culprit::outcome&)> on_smallest{};
+  std::function<void(const culprit::region<G>&, culprit::arguments<const batch>, const culprit::outcome&)>
+      on_smallest{};
 };
 
-template <class G, class T>
-void watch_steps(culprit::options<G, T>& options, const quarry<G, T>& hunted, const find_request& request,
+template <class G>
+void watch_steps(culprit::options<G, batch>& options, const quarry<G>& hunted, const find_request& request,
                  const culprit::graph_index& index) {
   const auto latest = std::make_shared<culprit::outcome>();
   options.on_step = [&, latest](const culprit::step& step) {
@@ -50,40 +49,40 @@ void watch_steps(culprit::options<G, T>& options, const quarry<G, T>& hunted, co
   };
 }
 
-template <class G, class T>
-culprit::report hunt_in(const quarry<G, T>& hunted, const launcher& runtimes, const find_request& request) {
-  const culprit::indexed_graph indexed(hunted.graph);
+template <class G>
+culprit::report hunt_in(const quarry<G>& hunted, const subject& with) {
+  const find_request& request = with.request;
+  const culprit::indexed_graph<G>& indexed = hunted.whole;
   for (const std::string& node : request.skip) static_cast<void>(indexed.index().find_op(node));
   // Without all_outputs, a wrong op that does not feed a range's last op would go unseen.
-  culprit::options<G, T> options{.compare = hunted.compare,
-                                 .find_all = request.find_all,
-                                 .all_outputs = request.search != "sequential" && request.search != "accumulate",
-                                 .start = request.start,
-                                 .end = request.end,
-                                 .limits = {.probes = request.max_probes, .cancelled = is_interrupted},
-                                 .blame_passes = !is_command(request.candidate),
-                                 .same_failure = filter_for(request),
-                                 .jobs = request.jobs,
-                                 .storage = storage_for(request),
-                                 // ONNX Runtime's time to load a model grows with the square of its outputs.
-                                 .window = 4096,
-                                 .overlaps = request.memory_limit == 0};
-  if (request.max_seconds) options.limits.time = std::chrono::duration<double>(*request.max_seconds);
+  culprit::options<G, batch> options{.find_all = request.find_all,
+                                     .all_outputs = request.search != "sequential" && request.search != "accumulate",
+                                     .start = request.start,
+                                     .end = request.end,
+                                     .limits = request.budget(),
+                                     .blame_passes = !is_command(request.candidate),
+                                     .same_failure = filter_for(request),
+                                     .jobs = request.jobs,
+                                     .storage = storage_for(request),
+                                     // ONNX Runtime's time to load a model grows with the square of its outputs.
+                                     .window = 4096,
+                                     .overlaps = request.memory_limit == 0};
+  with.rules.apply_to(options, indexed, with.inputs, hunted.precisions);
   watch_steps(options, hunted, request, indexed.index());
   const culprit::progress_display display;
   if (!request.verbose && !request.quiet) options.on_progress = display;
 
-  const culprit::any_backend<G, T> candidate =
+  const culprit::any_backend<G, batch> candidate =
       hunted.random.empty() ? hunted.candidate
-                            : sparing_candidate<G, T>{hunted.reference, hunted.candidate, hunted.random};
-  culprit::hunt hunt(hunted.graph, hunted.inputs, hunted.reference, candidate, options);
+                            : sparing_candidate<G, batch>{hunted.reference, hunted.candidate, hunted.random};
+  culprit::hunt hunt(indexed.graph(), with.inputs.values, hunted.reference, candidate, options);
   // A new journal has dropped the note of the smallest region, whose test case is then another search's.
   if (!request.work_dir.empty() && !std::filesystem::exists(request.work_dir / "smallest.json"))
     std::filesystem::remove_all(request.work_dir / "smallest");
-  culprit::report report = search(hunt, request, hunted.rounding);
+  culprit::report report = search(hunt, request, with.rules.rounding());
   display.clear();
   if (is_command(request.candidate) && has_only_errors(report))
-    check_not_broken(runtimes.start(request.candidate, request.worker, request.scratch()));
+    check_not_broken(with.runtimes.start(request.candidate, request.worker, request.scratch()));
   warn_of_random_ops(report, hunted.random);
   return report;
 }

@@ -43,10 +43,27 @@ void add_custom_ops(CLI::App& command, std::vector<std::string>& libraries) {
       ->check(CLI::ExistingFile.description(""));
 }
 
-void add_find(CLI::App& command, tool::find_request& request) {
-  command.add_option("model", request.model, "The ONNX model")->required()->type_name("MODEL.onnx");
-  command.add_option("second", request.second, "What a converter, optimizer or quantizer made of it")
-      ->type_name("SECOND.onnx");
+/// A glob after --inputs leaves all but its first match among the files.
+void sort_files(const std::vector<std::filesystem::path>& files, tool::find_request& request) {
+  std::vector<std::filesystem::path> models;
+  for (const std::filesystem::path& file : files) {
+    const std::string extension = lower_case(file.extension());
+    const bool is_sample =
+        !request.inputs.empty() && (extension == ".npz" || extension == ".npy" || std::filesystem::is_directory(file));
+    (is_sample ? request.inputs : models).push_back(file);
+  }
+  if (models.empty() || models.size() > 2)
+    throw culprit::bad_input("got " + std::to_string(models.size()) +
+                             " models; expected one or two (see culprit-onnx --help)");
+  request.model = models.front();
+  if (models.size() == 2) request.second = models.back();
+}
+
+void add_find(CLI::App& command, std::vector<std::filesystem::path>& files, tool::find_request& request) {
+  command
+      .add_option("models", files, "The ONNX model, and perhaps what a converter, optimizer or quantizer made of it")
+      ->required()
+      ->type_name("MODEL.onnx [SECOND.onnx]");
   command
       .add_option("--candidate", request.candidate,
                   "The backend on trial: ort, ort-plain, ort-fp16, opencv, 'cmd:PROGRAM ARG...' or 'serve:PROGRAM "
@@ -144,11 +161,13 @@ int run(int argc, char** argv) {
   app.footer(examples);
   tool::find_request request;
   request.words.assign(argv, argv + argc);
-  add_find(*app.add_subcommand("find", "Find the nodes to blame"), request);
+  std::vector<std::filesystem::path> files;
+  add_find(*app.add_subcommand("find", "Find the nodes to blame"), files, request);
   tool::run_request again;
   add_run(*app.add_subcommand("run", "Run a reproducer"), again);
   if (const std::optional<int> status = tool::parse(app, argc, argv)) return *status;
   if (app.got_subcommand("run")) return tool::run(*runtimes, again);
+  sort_files(files, request);
   if (request.second && request.candidate.empty()) request.candidate = "ort-plain";
   tool::check_request(request);
   return request.second ? tool::find_between(*runtimes, request) : tool::find(*runtimes, request);

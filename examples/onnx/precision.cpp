@@ -34,7 +34,8 @@ culprit::stock_rule rule_for(const rule_request& rule, precision lowest) {
     return rules::allclose{rule.rtol.value_or(by_precision(1e-3, 0.02, 0.1, 0.1)),
                            rule.atol.value_or(by_precision(1e-4, 0.02, 0.1, 0.1)), true};
   if (name == "exact") return rules::exact{true};
-  if (name == "nmse") return rules::nmse{rule.threshold.value_or(by_precision(1e-7, 1e-4, 2e-3, 0.05)), true};
+  if (name == "nmse")
+    return rules::nmse{rule.threshold.value_or(by_precision(1e-7, 1e-4, 2e-3, 0.05)), true, !rule.name};
   if (name == "cosine") return rules::cosine{rule.threshold.value_or(0.99), true};
   if (name == "fp64")
     return rules::three_way{.tol = rule.threshold.value_or(by_precision(1e-3, 0.02, 0.1, 0.1)), .equal_nan = true};
@@ -98,7 +99,7 @@ value_precision value_rules::precision_of(const std::string& name) const {
   value_precision out = known == values_.end() ? value_precision() : known->second;
   out.lowest = std::max(out.lowest, of_backends_);
   if (narrowed_.contains(name)) out.lowest = std::max(out.lowest, narrowed_.at(name));
-  if (!narrowed_.empty() && !is_output(name)) out.lowest = std::max(out.lowest, of_second_);
+
   return out;
 }
 
@@ -116,13 +117,22 @@ bool value_rules::is_output(const std::string& name) const {
                              [&](const auto& output) { return output.name() == name; });
 }
 
-culprit::stock_rule value_rules::rule_of(const std::string& name) const {
+culprit::stock_rule value_rules::rule_of(const std::string& name, precision lowest) const {
+  lowest = std::max(lowest, of_backends_);
   // A tight rule says how good the outputs must be, and not that a layer's rounding is a fault.
-  if (is_quantized_pair() && !is_output(name)) return rule_for({}, precision::byte);
-  const value_precision known = precision_of(name);
-  const double allowed = known.step * steps_allowed(name);
+  if (is_quantized_pair() && !is_output(name)) return rule_for({}, lowest);
+  const double allowed = lowest == precision::byte ? precision_of(name).step * steps_allowed(name) : 0;
   if (allowed > 0 && std::isfinite(allowed)) return rules::allclose{0, allowed, true};
-  return rule_for(asked_, known.lowest);
+  return rule_for(asked_, lowest);
+}
+
+std::vector<precision> value_rules::own_precisions(const culprit::indexed_graph<model>& whole) const {
+  std::vector<precision> out(whole.index().node_count());
+  for (const culprit::node_id n : whole.index().ops()) {
+    if (!whole.index().outputs(n).empty())
+      out[to_index(n)] = precision_of(whole.handle(whole.index().outputs(n).front())).own;
+  }
+  return out;
 }
 
 precision value_rules::of_outputs() const {
@@ -132,50 +142,53 @@ precision value_rules::of_outputs() const {
   return finest;
 }
 
-comparator value_rules::for_search(const std::vector<value>& inputs) const {
-  const bool is_uniform =
-      std::ranges::all_of(values_, [&](const auto& known) { return known.second.lowest <= of_backends_; });
-  if ((is_uniform && narrowed_.empty() && of_backends_ != precision::byte) || asked_.name == "fp64")
-    return with_truth({rule_for(asked_, of_outputs()), {}}, model_, inputs);
-  return [this](const value& expected, const value& actual, const std::string& name) {
-    culprit::comparison figures;
-    comparator(rule_of(name), {})(expected, actual, name, figures);
-    if (!culprit::is_floating(figures.expected.type)) {
-      if (precision_of(name).is_quantized && figures.problem.empty() && is_output(name))
-        figures.passed = figures.passed || figures.max_abs_error < steps_allowed(name);
-    } else if (figures.passed && !asked_.name && std::holds_alternative<rules::nmse>(rule_of(name))) {
-      // A mean over the tensor says nothing of scores beside boxes, or of logits beside a mask.
-      culprit::comparison apart = culprit::compare(expected, actual, rules::scaled{0.5});
-      // Between a float model and a quantized one, small elements are always lost. A whole part must be.
-      const bool is_few = is_quantized_pair() && (apart.mismatches < 8 || 100 * apart.mismatches < apart.elements ||
-                                                  256 * apart.typical > apart.expected.rms);
-      if (!apart.passed && !is_few && 8 * apart.typical < apart.expected.rms) return apart;
-    }
-    return figures;
-  };
+culprit::comparison value_rules::judge(const value& expected, const value& actual, const std::string& name,
+                                       precision lowest) const {
+  culprit::stock_rule rule = rule_of(name, lowest);
+  // Here a float64 value is one that the model declares.
+  const auto* dense = std::get_if<culprit::buffer>(&expected);
+  if (auto* scaled = std::get_if<rules::scaled>(&rule); scaled != nullptr && !scaled->rtol && dense != nullptr)
+    scaled->rtol = rules::scaled::usual(dense->type());
+  culprit::comparison figures;
+  comparator(rule, {})(expected, actual, name, figures);
+  if (lowest == precision::byte && !culprit::is_floating(figures.expected.type) && precision_of(name).is_quantized &&
+      figures.problem.empty() && is_output(name)) {
+    figures.passed = figures.passed || figures.max_abs_error < steps_allowed(name);
+    figures.limit.atol = steps_allowed(name);
+  }
+  return figures;
 }
 
-culprit::comparator<batch> value_rules::for_search(const sample_set& inputs) const {
-  std::vector<comparator> each;
-  for (std::size_t i = 0; i < inputs.size(); ++i) each.push_back(for_search(inputs.at(i)));
-  return [each, names = inputs.names](const batch& expected, const batch& actual, const std::string& name) {
+culprit::comparator<batch> value_rules::for_search(const sample_set& inputs, std::optional<precision> lowest) const {
+  std::vector<comparator> refereed;
+  for (std::size_t i = 0; asked_.name == "fp64" && i < inputs.size(); ++i)
+    refereed.push_back(with_truth({rule_for(asked_, of_outputs()), {}}, model_, inputs.at(i)));
+  const auto judge_samples = [this, lowest, refereed, names = inputs.names](const batch& expected, const batch& actual,
+                                                                            const std::string& name) {
     culprit::comparison worst;
     std::pair badness(false, -1.0);
-    for (std::size_t i = 0; i < each.size(); ++i) {
+    for (std::size_t i = 0; i < names.size(); ++i) {
       culprit::comparison figures;
-      const culprit::detail::judgement verdict = each[i](expected.each.at(i), actual.each.at(i), name, figures);
-      if (std::pair(!verdict.passed, verdict.error) <= badness) continue;
-      badness = {!verdict.passed, verdict.error};
+      if (refereed.empty()) {
+        figures = judge(expected.each.at(i), actual.each.at(i), name, lowest.value_or(precision_of(name).lowest));
+      } else {
+        refereed[i](expected.each.at(i), actual.each.at(i), name, figures);
+      }
+      const std::pair own(!figures.passed, culprit::detail::judgement_from(figures).error);
+      if (own <= badness) continue;
+      badness = own;
       worst = std::move(figures);
-      if (each.size() > 1) worst.path.insert(0, names[i]);
+      if (names.size() > 1) worst.path.insert(0, names[i]);
     }
     return worst;
   };
+  return {judge_samples, rule_for(asked_, of_outputs())};
 }
 
 std::string value_rules::text() const {
   std::set<std::string> texts;
-  for (const auto& output : model_.proto().graph().output()) texts.insert(text_of(rule_of(output.name())));
+  for (const auto& output : model_.proto().graph().output())
+    texts.insert(text_of(rule_of(output.name(), precision_of(output.name()).lowest)));
   std::string out;
   for (const std::string& one : texts) out += (out.empty() ? "" : " and ") + one;
   return out;

@@ -4,6 +4,7 @@
 #include <culprit/report/json.hpp>
 #include <iostream>
 
+#include "fixed.hpp"
 #include "splice.hpp"
 
 namespace tool {
@@ -173,7 +174,7 @@ void repairer::write(const std::filesystem::path& file) {
         " was not written; the two models may need the same opset: " + culprit::detail::printable(last_failure_));
   }
   const model repaired = splice(pair_, *chosen);
-  culprit::onnx::save_model(repaired.proto(), repaired.data_folder(), file);
+  save_as_written(repaired, file);
   const double growth =
       (1 + bytes_of_constants(culprit::indexed_graph(repaired))) / (1 + bytes_of_constants(pair_.second.whole));
   std::cout << "wrote " << file.string() << ": it passes on "

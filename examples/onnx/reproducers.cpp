@@ -37,17 +37,24 @@ culprit::outcome try_case(const test_case& saved, const backend& candidate) {
       .result;
 }
 
+/// The rule by which a failing region was judged. `precisions` is by node id.
+culprit::stock_rule rule_for_failure(const subject& hunted, const culprit::graph_index& graph,
+                                     const std::vector<precision>& precisions, const culprit::outcome& evidence) {
+  const culprit::region_ids& region = *evidence.region;
+  precision lowest = precision::full;
+  for (const culprit::node_id n : region.ops) lowest = std::max(lowest, precisions[to_index(n)]);
+  return hunted.rules.rule_of(
+      region.outputs.empty() ? "" : graph.name(evidence.wrong.empty() ? region.outputs.back() : evidence.wrong.front()),
+      lowest);
+}
+
 /// Writes the test case of the first sample on which a region fails, and gives that sample.
 std::size_t write_on_failing_sample(const subject& hunted, const culprit::report& report,
+                                    const std::vector<precision>& precisions,
                                     culprit::detail::failing_case<model, batch> all) {
   const find_request& request = hunted.request;
-  if (!all.part.outputs().empty())
-    all.label.rule = hunted.rules.rule_of(culprit::detail::judged_value(report, all.culprit));
-  const culprit::outcome& evidence = all.culprit != nullptr ? all.culprit->evidence : report.smallest_failing.value();
-  // It passed by its mean, and failed in its small elements.
-  if (std::holds_alternative<culprit::rules::nmse>(all.label.rule) && evidence.difference &&
-      evidence.difference->typical > 0)
-    all.label.rule = culprit::rules::scaled{0.5};
+  all.label.rule = rule_for_failure(hunted, *report.graph, precisions,
+                                    all.culprit != nullptr ? all.culprit->evidence : report.smallest_failing.value());
   // The truth cannot be had from the second model's piece.
   if (const auto* three_way = std::get_if<culprit::rules::three_way>(&all.label.rule);
       three_way != nullptr && request.second)
@@ -62,7 +69,7 @@ std::size_t write_on_failing_sample(const subject& hunted, const culprit::report
             .result.failed())
       break;
   }
-  if (hunted.inputs.size() > 1) all.label.settings["sample"] = fs::path(hunted.inputs.names[sample]).filename();
+  if (hunted.inputs.size() > 1) all.label.settings["sample"] = hunted.inputs.names[sample];
   const culprit::reproducer written = culprit::detail::write_test_case(
       {all.folder, all.culprit, all.part, sample_of(all.inputs, sample), sample_of(all.expected, sample), all.label},
       [&](const test_case& saved) { return try_case(saved, start()); });
@@ -78,13 +85,15 @@ void note_if_none(const culprit::report& report) {
 }  // namespace
 
 void write_reproducers(const model& m, const subject& hunted, const culprit::report& report) {
-  culprit::detail::for_each_failing_case(*hunted.request.repro, culprit::indexed_graph(m), hunted.inputs.values, report,
-                                         hunted.reference, label_for(hunted),
-                                         [&](const auto& all) { write_on_failing_sample(hunted, report, all); });
+  const culprit::indexed_graph whole(m);
+  culprit::detail::for_each_failing_case(
+      *hunted.request.repro, whole, hunted.inputs.values, report, hunted.reference, label_for(hunted),
+      [&](const auto& all) { write_on_failing_sample(hunted, report, hunted.rules.own_precisions(whole), all); });
   note_if_none(report);
 }
 
-void write_reproducers(const model_pair& pair, const subject& hunted, const culprit::report& report) {
+void write_reproducers(const model_pair& pair, const subject& hunted, const culprit::report& report,
+                       const std::vector<precision>& precisions) {
   using side_region = culprit::detail::side_region<model, batch>;
   const auto write = [&](const culprit::detail::failing_case<pairing, batch>& all) {
     const side_region original(pair.first.whole, culprit::side::reference, all.part, culprit::lend(all.inputs));
@@ -100,7 +109,7 @@ void write_reproducers(const model_pair& pair, const subject& hunted, const culp
     culprit::bundle_label label = all.label;
     label.settings["original"] = "original";
     const std::size_t sample = write_on_failing_sample(
-        hunted, report,
+        hunted, report, precisions,
         {all.folder, all.culprit, made.body, {made.inputs().begin(), made.inputs().end()}, expected, label});
     const std::vector<value> inputs = sample_of(original.inputs(), sample);
     culprit::onnx::save_test_case(
@@ -113,14 +122,20 @@ void write_reproducers(const model_pair& pair, const subject& hunted, const culp
   note_if_none(report);
 }
 
-void write_checkpoint(const subject& hunted, const culprit::region<model>& r, culprit::arguments<const value> inputs,
+void write_checkpoint(const subject& hunted, const culprit::region<model>& r, culprit::arguments<const batch> inputs,
                       const culprit::outcome& failure) {
   const fs::path kept = hunted.request.work_dir / "smallest", draft = hunted.request.scratch() / "smallest";
   culprit::bundle_label label = label_for(hunted);
   std::tie(label.failure, label.message, label.log) = std::tie(failure.kind, failure.message, failure.log);
-  label.rule = hunted.rules.rule_of(r.outputs().empty() ? "" : r.outputs().back());
+  label.rule = rule_for_failure(hunted, r.whole().index(), hunted.rules.own_precisions(r.whole()), failure);
+  // A mismatch names its sample.
+  const std::vector<std::string>& names = hunted.inputs.names;
+  const auto named = std::ranges::find(names, failure.difference ? failure.difference->path : "");
+  const auto sample = static_cast<std::size_t>(named == names.end() ? 0 : named - names.begin());
+  const std::vector<value> given = sample_of(inputs, sample);
   fs::remove_all(draft);
-  culprit::onnx::save_test_case(draft, r, inputs, on_one_sample(hunted.reference).run(r, inputs), label);
+  culprit::onnx::save_test_case(draft, r, culprit::lend(given), sample_of(hunted.reference.run(r, inputs), sample),
+                                label);
   fs::remove_all(kept);
   fs::rename(draft, kept);
 }
@@ -129,8 +144,9 @@ int run(const launcher& runtimes, const run_request& request) {
   check_is_one_reproducer(request.folder);
   test_case saved = test_case::load(request.folder);
   if (!request.candidate && is_command(saved.label.candidate))
-    throw culprit::bad_input("this reproducer was made with '" + saved.label.candidate +
-                             "', and a stored command is never run; expected --candidate to name it again");
+    throw culprit::bad_input("this reproducer was made with the command " +
+                             culprit::detail::quote(saved.label.candidate) +
+                             ", which is never run from here; expected --candidate to name it again");
   worker_request limits = limits_of(saved.label);
   limits.timeout = request.timeout.value_or(limits.timeout);
   limits.custom_ops = request.custom_ops;

@@ -33,6 +33,17 @@ void check_request(const find_request& request) {
       !request.work_dir.empty() && !fs::is_empty(kept, absent) && !absent && !fs::exists(kept / "bundle.json", absent))
     throw culprit::bad_input("'" + kept.string() +
                              "' is no reproducer, and would be replaced; expected another --work-dir");
+  if (request.repro && !request.work_dir.empty()) {
+    const fs::path repro = fs::weakly_canonical(fs::absolute(*request.repro) / ""),
+                   work = fs::weakly_canonical(fs::absolute(request.work_dir) / "");
+    const auto is_inside = [&](const char* own) { return culprit::detail::is_within(repro, work / own); };
+    if (culprit::detail::is_within(work, repro) ||
+        std::ranges::any_of(std::array{"store", "scratch", "smallest", "symbolic"}, is_inside))
+      throw culprit::bad_input("--repro clashes with --work-dir; expected a folder for each");
+  }
+  if (request.fixed && fs::exists(fs::path(*request.fixed) += ".data", absent) && !fs::exists(*request.fixed, absent))
+    throw culprit::bad_input("'" + request.fixed->string() +
+                             ".data' exists, and could be replaced; expected another name for --fixed");
   const std::vector outputs{request.json, request.html, request.dot, request.fixed};
   std::vector<fs::path> models{request.model};
   if (request.second) models.push_back(*request.second);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <culprit/probe/options.hpp>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -63,6 +64,15 @@ struct find_request {
 
   std::optional<std::filesystem::path> json, html, dot, fixed, repro;
   bool verbose = false, quiet = false;
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+
+  /// What is left of --max-seconds, and --max-probes.
+  [[nodiscard]] culprit::budget budget() const {
+    culprit::budget out{.probes = max_probes, .cancelled = is_interrupted};
+    if (max_seconds)
+      out.time = std::chrono::duration<double>(*max_seconds) - (std::chrono::steady_clock::now() - started);
+    return out;
+  }
 
   [[nodiscard]] std::filesystem::path scratch() const { return scratch_in(work_dir); }
 };

@@ -26,7 +26,7 @@ model with_symbolic_cuts(const model& m, const std::vector<std::string>& custom_
     ::onnx::ValueInfoProto& declared = *graph.add_value_info();
     declared.set_name(runtime.GetOutputNameAllocated(i, Ort::AllocatorWithDefaultOptions()).get());
     auto& type = *declared.mutable_type()->mutable_tensor_type();
-    type.set_elem_type(info.GetTensorTypeAndShapeInfo().GetElementType());
+    type.set_elem_type(culprit::detail::code_from_ort(info.GetTensorTypeAndShapeInfo().GetElementType()));
     for (const std::int64_t extent : extents) {
       auto& dim = *type.mutable_shape()->add_dim();
       if (extent >= 0) dim.set_dim_value(extent);

@@ -55,8 +55,29 @@ void match(model_pair& pair, const subject& hunted, double rounding) {
   const detail::by_side<detail::runner> runners{detail::make_runner(pair.first.whole, hunted.reference),
                                                 detail::make_runner(pair.second.whole, hunted.reference)};
   detail::matcher(pair.pieces, runners, lent, detail::value_tools::of<batch>(), rounding,
-                  {"QuantizeLinear", "DequantizeLinear", "Cast"})
+                  {"QuantizeLinear", "DequantizeLinear", "Cast"}, detail::stopwatch(hunted.request.budget()))
       .run();
+}
+
+/// Narrow weights count only where the two sides may have rounded them differently.
+std::vector<precision> precisions_of_pieces(const model_pair& pair, const culprit::indexed_graph<pairing>& whole,
+                                            const value_rules& rules) {
+  const std::vector<precision> own = rules.own_precisions(pair.first.whole);
+  const culprit::detail::by_side<std::vector<precision>> at{narrowest_at(pair.first.whole),
+                                                            narrowest_at(pair.second.whole)};
+  const precision coarsest = own.empty() ? precision::full : std::ranges::max(own);
+  std::vector<precision> out(whole.index().node_count());
+  for (const culprit::node_id n : whole.index().ops()) {
+    const auto lowest_in = [&](const std::vector<precision>& by_node, side s) {
+      precision lowest = precision::full;
+      for (const culprit::node_id op : pair.pieces.pieces[whole.handle(n)].ops[s])
+        lowest = std::max(lowest, by_node[to_index(op)]);
+      return lowest;
+    };
+    const precision before = lowest_in(at.first, side::reference), after = lowest_in(at.second, side::candidate);
+    out[to_index(n)] = before != after || after <= coarsest ? std::max(before, after) : lowest_in(own, side::reference);
+  }
+  return out;
 }
 
 std::vector<culprit::node_id> random_pieces(const model_pair& pair, const culprit::indexed_graph<pairing>& whole) {
@@ -78,10 +99,10 @@ std::vector<culprit::node_id> random_pieces(const model_pair& pair, const culpri
 int find_between(const launcher& runtimes, const find_request& request) {
   const culprit::detail::by_side<model> models{culprit::onnx::map_model(request.model),
                                                with_float_views(culprit::onnx::map_model(*request.second))};
-  const sample_set inputs = samples_for(models.first, request);
+  const sample_set inputs = samples_for(models.first, &models.second, runtimes, request);
   const value_rules rules(models.first, request, narrowed_outputs(models));
   const subject hunted(runtimes, request, inputs, rules);
-  const double rounding = rules.is_quantized_pair() ? 0.02 : rounding_of(rules.of_outputs());
+  const double rounding = rules.rounding_at(rules.is_quantized_pair() ? precision::byte : rules.of_outputs());
 
   model_pair pair{
       models,
@@ -91,10 +112,9 @@ int find_between(const launcher& runtimes, const find_request& request) {
       {}};
   match(pair, hunted, rounding);
   const culprit::indexed_graph whole(pair.pieces);
-  const quarry<pairing, batch> pieces{
-      pair.pieces, inputs.values, pair.first, pair.second, rules.for_search(inputs), random_pieces(pair, whole),
-      rounding};
-  culprit::report on_pieces = hunt_in(pieces, runtimes, request);
+  const quarry<pairing> pieces{whole, pair.first, pair.second, precisions_of_pieces(pair, whole, rules),
+                               random_pieces(pair, whole)};
+  culprit::report on_pieces = hunt_in(pieces, hunted);
   std::optional<repairer> repair;
   if (!is_interrupted()) repair.emplace(pair, whole, hunted, on_pieces);
   if (repair && rounding > 0 && !on_pieces && on_pieces.stopped.empty()) repair->rank_by_measure(on_pieces.drift);
@@ -104,9 +124,9 @@ int find_between(const launcher& runtimes, const find_request& request) {
   for (culprit::finding& found : report.culprits)
     std::erase_if(found.counterpart,
                   [&](culprit::node_id n) { return is_float_view(pair.second.whole.index().name(n)); });
-  const int status = deliver(report, request, rules);
+  const int status = deliver(report, hunted);
   if (!repair || is_interrupted()) return exit_unexplained;
-  if (request.repro) write_reproducers(pair, hunted, on_pieces);
+  if (request.repro) write_reproducers(pair, hunted, on_pieces, pieces.precisions);
   if (request.fixed) repair->write(*request.fixed);
   return status;
 }

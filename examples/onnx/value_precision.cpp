@@ -44,7 +44,13 @@ value_precision result_of(const model& m, const model::entry& e, const std::vect
                                                      "Squeeze", "Transpose", "Unsqueeze"};
   const std::string& op = e.node->op_type();
   if (op == "Shape" || op == "Size") return {};
-  if (moves_data.contains(op) && !inputs.empty()) return inputs.front();
+  static const std::set<std::string_view> gives_no_floats{"ArgMax", "ArgMin", "Equal", "Greater",     "GreaterOrEqual",
+                                                          "IsInf",  "IsNaN",  "Less",  "LessOrEqual", "NonZero"};
+  if (moves_data.contains(op) && !inputs.empty()) {
+    value_precision moved = inputs.front();
+    moved.own = moved.type;
+    return moved;
+  }
   value_precision out;
   for (const value_precision& input : inputs) {
     out.lowest = std::max(out.lowest, input.lowest);
@@ -52,10 +58,11 @@ value_precision result_of(const model& m, const model::entry& e, const std::vect
     out.quantizers = std::max(out.quantizers, input.quantizers);
   }
   const precision own = brought_in_by(*e.node, m.header());
-  if (op == "Cast") out.type = own;
+  if (op == "Cast" || gives_no_floats.contains(op)) out.type = std::min(own, precision::bfloat);
   // Narrow weights that are only converted are the same on every backend.
   if (m.is_foldable(e.outputs.front())) return out;
-  out.lowest = std::max({out.lowest, out.type, own});
+  out.own = std::max(out.type, own);
+  out.lowest = std::max(out.lowest, out.own);
   out.quantizers += own == precision::byte ? 1 : 0;
   out.is_quantized = quantizes(op);
   return out;
@@ -63,19 +70,31 @@ value_precision result_of(const model& m, const model::entry& e, const std::vect
 
 }  // namespace
 
-std::vector<precision> narrowest_behind(const culprit::indexed_graph<model>& whole) {
+std::vector<precision> narrowest_at(const culprit::indexed_graph<model>& whole) {
   const auto known = precisions_in(whole.graph());
   const culprit::graph_index& index = whole.index();
-  std::vector<precision> out(index.value_count());
-  for (std::size_t id = 0; id < index.node_count(); ++id) {
-    const auto n = static_cast<culprit::node_id>(id);
-    precision lowest = precision::full;
+  std::vector<precision> out(index.node_count());
+  for (const culprit::node_id n : index.ops()) {
+    precision& lowest = out[to_index(n)];
     for (const char* sign : {"Dequantize", "Integer", "NBits", "Quantized", "Bnb4"}) {
       if (index.op(n).find(sign) != std::string_view::npos) lowest = precision::byte;
     }
+    for (const auto values : {index.inputs(n), index.outputs(n)}) {
+      for (const culprit::value_id v : values) lowest = std::max(lowest, known.at(whole.handle(v)).type);
+    }
+    for (const culprit::value_id v : index.outputs(n)) lowest = std::max(lowest, known.at(whole.handle(v)).own);
+  }
+  return out;
+}
+
+std::vector<precision> narrowest_behind(const culprit::indexed_graph<model>& whole) {
+  const std::vector<precision> at = narrowest_at(whole);
+  const culprit::graph_index& index = whole.index();
+  std::vector<precision> out(index.value_count());
+  for (const culprit::node_id n : index.ops()) {
+    precision lowest = at[to_index(n)];
     for (const culprit::value_id v : index.inputs(n)) lowest = std::max(lowest, out[to_index(v)]);
-    for (const culprit::value_id v : index.outputs(n))
-      out[to_index(v)] = std::max({lowest, known.at(whole.handle(v)).lowest, known.at(whole.handle(v)).type});
+    for (const culprit::value_id v : index.outputs(n)) out[to_index(v)] = lowest;
   }
   return out;
 }

@@ -13,11 +13,15 @@ enum class precision : std::uint8_t { full, half, bfloat, byte };
 /// What the ops that feed a value have done to it.
 struct value_precision {
   precision lowest = precision::full;
+  precision own = precision::full;   ///< of the op that makes it, given the same operands on both sides
   precision type = precision::full;  ///< of its own elements, if they are floats
   int quantizers = 0;                ///< the most on any path to it
   bool is_quantized = false;         ///< it is a quantizer's result, at most rearranged
   double step = 0;                   ///< if it was just dequantized, the size of one step
 };
+
+/// By node id: the narrowest type that it reads or writes, as weights too.
+std::vector<precision> narrowest_at(const culprit::indexed_graph<model>& whole);
 
 /// By value id: of all the weights and values that it is made from.
 std::vector<precision> narrowest_behind(const culprit::indexed_graph<model>& whole);

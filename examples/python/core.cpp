@@ -11,6 +11,7 @@
 #include <culprit/culprit.hpp>
 #include <culprit/report/html.hpp>
 #include <culprit/report/json.hpp>
+#include <culprit/report/sending.hpp>
 #include <culprit/report/terminal.hpp>
 
 namespace nb = nanobind;
@@ -174,8 +175,8 @@ auto search(const decltype(graph::nodes)& nodes, const std::vector<std::string>&
     const culprit::region_ids& ids = *found.evidence.region;
     regions.emplace_back(whole.handles(ids.ops), whole.handles(ids.inputs), whole.handles(ids.outputs));
   }
-  return std::tuple(culprit::to_json(report), (std::ostringstream() << report).str(), culprit::to_html(report),
-                    regions);
+  return std::tuple(culprit::to_json(report), (std::ostringstream() << report).str(),
+                    culprit::to_html(culprit::for_sending(report)), regions);
 }
 
 }  // namespace

@@ -8,6 +8,9 @@
 
 namespace tool {
 
+/// What a model that culprit wrote has among its last bytes.
+inline constexpr std::string_view written_mark = "culprit.written";
+
 /// Only a try shows a name that is too long, or a disk that is read-only.
 inline void check_writable(const std::filesystem::path& path) {
   namespace fs = std::filesystem;
@@ -26,6 +29,22 @@ inline void check_is_one_reproducer(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder / "bundle.json") && std::filesystem::exists(folder / "1" / "bundle.json"))
     throw culprit::bad_input("'" + folder.string() + "' holds reproducers; expected one of them, such as '" +
                              (folder / "1").string() + "'");
+}
+
+/// Whether a file holds nothing that could be lost: it is empty, or a report or a model that culprit wrote.
+inline bool may_be_replaced(const std::filesystem::path& file) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(file, absent) || std::filesystem::is_empty(file, absent)) return true;
+  std::ifstream stream(file, std::ios::binary);
+  std::string start(256, '\0'), end(256, '\0');
+  stream.read(start.data(), std::ssize(start));
+  stream.clear();
+  stream.seekg(
+      std::max<std::streamoff>(0, static_cast<std::streamoff>(std::filesystem::file_size(file)) - std::ssize(end)));
+  stream.read(end.data(), std::ssize(end));
+  const auto has = [&](const char* text) { return start.find(text) != std::string::npos; };
+  return start.starts_with("digraph culprit {") || has("<title>culprit: ") ||
+         (has("\"verdict\": ") && has("\"ops_compiled\": ")) || end.find(written_mark) != std::string::npos;
 }
 
 /// Throws bad_input before the search, which may take hours.
@@ -53,6 +72,9 @@ inline void check_outputs(const std::optional<std::filesystem::path>& repro,
     if (!taken.insert(full).second || is_in_repro || std::ranges::any_of(inputs, is_it))
       throw culprit::bad_input("'" + file->string() +
                                "' clashes with another option's path; expected a file of its own");
+    if (!may_be_replaced(*file))
+      throw culprit::bad_input("'" + file->string() +
+                               "' exists, and culprit did not write it; expected another name, or that file removed");
   }
 }
 

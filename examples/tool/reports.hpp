@@ -3,6 +3,7 @@
 #include <culprit/report/dot.hpp>
 #include <culprit/report/html.hpp>
 #include <culprit/report/json.hpp>
+#include <culprit/report/sending.hpp>
 #include <culprit/report/terminal.hpp>
 
 #include "shell.hpp"
@@ -12,9 +13,10 @@ namespace tool {
 /// Prints a report, writes the files that --json, --html and --dot ask for, and gives the exit status.
 int publish(const culprit::report& report, const auto& request) {
   culprit::print(report);
-  if (request.json) culprit::save_json(*request.json, report);
-  if (request.html) culprit::save_html(*request.html, report);
-  if (request.dot) culprit::save_dot(*request.dot, report);
+  const culprit::report sent = culprit::for_sending(report);
+  if (request.json) culprit::save_json(*request.json, sent);
+  if (request.html) culprit::save_html(*request.html, sent);
+  if (request.dot) culprit::save_dot(*request.dot, sent);
   return report.verdict == culprit::verdict::unexplained ? exit_unexplained : report ? exit_clean : exit_found;
 }
 

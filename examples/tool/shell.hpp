@@ -30,6 +30,7 @@ inline void catch_signals() {
     if (number != SIGHUP || before.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);  // nohup stays in force
   }
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);  // the files are still wanted after `| head`
 }
 
 /// Turns an exception into one line and the status of bad input.

@@ -1,3 +1,4 @@
+#include <culprit/isolate/detail/temporary_folder.hpp>
 #include <culprit/repro/label.hpp>
 #include <culprit/store/detail/document.hpp>
 #include <culprit/store/store.hpp>

@@ -22,7 +22,11 @@ def run(args: argparse.Namespace, core: openvino.Core, source: Path, inputs: Pat
             raise
         print(problem, file=sys.stderr)
         return NOT_SUPPORTED
-    compiled = core.compile_model(model, args.device, {"INFERENCE_PRECISION_HINT": args.precision})
+    # The hint alone leaves activations quantized before quantized weights, and an attention's cache in u8.
+    narrowing = {"DYNAMIC_QUANTIZATION_GROUP_SIZE": "0", "KV_CACHE_PRECISION": args.precision}
+    known = core.get_property(args.device.partition(":")[0], "SUPPORTED_PROPERTIES")
+    settings = {key: value for key, value in narrowing.items() if key in known}
+    compiled = core.compile_model(model, args.device, {"INFERENCE_PRECISION_HINT": args.precision, **settings})
     devices = compiled.get_property("EXECUTION_DEVICES")
     if "CPU" in str(devices) and "CPU" not in args.device:
         sys.exit(f"{args.device} fell back to the CPU")

@@ -90,6 +90,7 @@ class tensor {
       if (t->deleter != nullptr) t->deleter(t);
     });
     held_ = {owner, &detail::described_by(*managed)};
+    if constexpr (requires { managed->flags; }) is_read_only_ = (managed->flags & read_only_flag) != 0;
   }
 
   /// A row-major copy in host memory.
@@ -117,16 +118,31 @@ class tensor {
   const DLTensor& operator*() const { return *held_; }
   const DLTensor* operator->() const { return held_.get(); }
 
-  /// For a framework's from_dlpack, which then must call the deleter. It shares the memory.
-  [[nodiscard]] DLManagedTensor* share() const {
-    return new DLManagedTensor{*held_, new tensor(*this), [](DLManagedTensor* self) {
-                                 delete static_cast<tensor*>(self->manager_ctx);
-                                 delete self;
-                               }};
+  /// For a framework's from_dlpack, which then must call the deleter. It shares the memory. DLManagedTensor cannot say
+  /// that memory is read-only, so of such a tensor it gets a copy.
+  template <detail::dlpack_managed Managed = DLManagedTensor>
+  [[nodiscard]] Managed* share() const {
+    constexpr bool has_flags = requires(Managed m) { m.flags; };
+    auto kept = std::make_unique<tensor>(is_read_only_ && !has_flags ? tensor(view_of(*held_)) : *this);
+    auto* out = new Managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is set below
+    out->dl_tensor = **kept;
+    out->manager_ctx = kept.release();
+    out->deleter = [](Managed* self) {
+      delete static_cast<tensor*>(self->manager_ctx);
+      delete self;
+    };
+    if constexpr (has_flags) {
+      out->version = {1, 0};
+      out->flags = is_read_only_ ? read_only_flag : 0;
+    }
+    return out;
   }
 
  private:
+  static constexpr std::uint64_t read_only_flag = 1;
+
   std::shared_ptr<const DLTensor> held_;
+  bool is_read_only_ = false;
 };
 
 }  // namespace dlpack

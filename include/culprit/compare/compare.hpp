@@ -2,6 +2,7 @@
 
 #include <culprit/compare/cpu_kernel.hpp>
 #include <culprit/compare/detail/nested.hpp>
+#include <culprit/compare/nmse_rule.hpp>
 #include <culprit/compare/rules.hpp>
 #include <culprit/compare/scaled_rule.hpp>
 #include <culprit/compare/three_way.hpp>

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <complex>
 #include <cstdint>
 #include <culprit/tensor/view.hpp>
@@ -27,6 +28,20 @@ struct tensor_summary {
   std::int64_t nans = 0;
   std::int64_t infinities = 0;
   double rms = 0;
+};
+
+/// A range along one axis.
+struct axis_range {
+  std::size_t axis = 0;
+  std::int64_t begin = 0, end = 0;
+};
+
+/// The numbers that a rule came to for one tensor, so that a reproducer can check it without knowing the rule.
+struct resolved_limit {
+  double rtol = 0, atol = 0;                  ///< each error is at most atol + rtol * |expected|
+  double rmse = HUGE_VAL;                     ///< and their root mean square at most this
+  std::optional<axis_range> part{};           ///< only there, if that is where it failed
+  std::optional<std::size_t> centred_axis{};  ///< the errors' mean along this axis is taken off first
 };
 
 namespace detail {
@@ -55,9 +70,12 @@ struct comparison {
   double nmse = 0;  ///< squared error over the expected values' squared norm
   double cosine = 1;
   tensor_summary expected, actual;
-  std::string problem;  ///< why the values could not be compared element by element
-  std::string path;     ///< inside a list, tuple or map: the part that the figures describe
-  double typical = 0;   ///< under the scaled rule: the size of the elements like the worst one
+  std::string problem;      ///< why the values could not be compared element by element
+  std::string path;         ///< inside a list, tuple or map: the part that the figures describe
+  double typical = 0;       ///< under the scaled rule: the size of the elements like the worst one
+  std::string reason;       ///< why it fails, if that is a figure of the whole and no count of elements
+  double signal_error = 0;  ///< if it fails for its offset or for a dead channel: the error against what varies
+  resolved_limit limit;
 
   explicit operator bool() const { return passed; }
 
@@ -99,7 +117,9 @@ inline std::string to_string(const comparison& result) {
   std::string out = result.path.empty() || result.passed ? "" : "at " + detail::printable(result.path) + ": ";
   if (!result.problem.empty()) return out + detail::printable(result.problem);
   if (result.passed) return out + "close: largest error " + detail::brief(result.max_abs_error);
-  out += std::to_string(result.mismatches) + " of " + detail::counted(result.elements, "element") + " off";
+  out += !result.reason.empty()
+             ? result.reason
+             : std::to_string(result.mismatches) + " of " + detail::counted(result.elements, "element") + " off";
   if (result.worst) {
     out += ", worst at " + to_string(result.worst->coordinates) + ": expected " +
            detail::element_text(result.worst->expected, result.expected.type) + ", got " +

@@ -25,10 +25,27 @@ inline double checked_tolerance(double value, const char* name) {
   throw bad_input(std::string(name) + " is " + brief(value) + "; expected a finite number that is not negative");
 }
 
-/// Gives the verdict of a rule that looks at the whole tensor and not at each element.
-inline comparison judged_whole(comparison result, bool acceptable) {
-  if (result.problem.empty() && is_floating(coarser(result.expected.type, result.actual.type))) {
-    result.passed = result.nonfinite_mismatches == 0 && acceptable;
+/// Runs the kernel, and notes what it was asked.
+comparison measured(const tensor_view& expected, const tensor_view& actual, const element_test& test,
+                    const auto& measure) {
+  comparison out = measure(expected, actual, test);
+  const bound_test bound = bind_test(test, expected.type, actual.type);
+  const double steps = std::ldexp(static_cast<double>(bound.ulps), 1 - bound.digits);
+  out.limit = bound.by_ulps ? resolved_limit{steps / 2, std::ldexp(steps, bound.min_exponent)}
+                            : resolved_limit{bound.rtol, bound.atol};
+  return out;
+}
+
+/// Gives the verdict of a rule that looks at the whole tensor and not at each element. `nmse` is what its limit
+/// comes to.
+inline comparison judged_whole(comparison result, bool acceptable, double nmse, const auto& reason) {
+  if (!result.problem.empty() || !is_floating(coarser(result.expected.type, result.actual.type))) return result;
+  result.passed = result.nonfinite_mismatches == 0 && acceptable;
+  result.limit = {.atol = infinity, .rmse = result.expected.rms * std::sqrt(nmse)};
+  if (result.nonfinite_mismatches > 0) {
+    result.reason = counted(result.nonfinite_mismatches, "element") + " with a NaN or an infinity";
+  } else if (!acceptable) {
+    result.reason = reason();
   }
   return result;
 }
@@ -64,14 +81,15 @@ struct allclose {
   [[nodiscard]] comparison apply(const tensor_view& expected, const tensor_view& actual,
                                  const kernel auto& measure) const {
     const auto [usual_rtol, usual_atol] = defaults(detail::coarser(expected.type, actual.type));
-    return measure(expected, actual,
-                   {.rtol = detail::checked_tolerance(rtol.value_or(usual_rtol), "rtol"),
-                    .atol = detail::checked_tolerance(atol.value_or(usual_atol), "atol"),
-                    .equal_nan = equal_nan,
-                    .relative_to_actual = relative_to_actual});
+    return detail::measured(expected, actual,
+                            {.rtol = detail::checked_tolerance(rtol.value_or(usual_rtol), "rtol"),
+                             .atol = detail::checked_tolerance(atol.value_or(usual_atol), "atol"),
+                             .equal_nan = equal_nan,
+                             .relative_to_actual = relative_to_actual},
+                            measure);
   }
 
- private:
+  /// The `rtol` and `atol` of a dtype.
   static std::pair<double, double> defaults(dtype type) {
     switch (type) {
       case dtype::float8_e5m2: return {0.25, 1e-4};
@@ -92,19 +110,7 @@ struct ulp {
 
   [[nodiscard]] comparison apply(const tensor_view& expected, const tensor_view& actual,
                                  const kernel auto& measure) const {
-    return measure(expected, actual, {.equal_nan = equal_nan, .by_ulps = true, .ulps = max});
-  }
-};
-
-/// The normalized mean squared error is at most `max`. `mismatches` counts unequal elements.
-struct nmse {
-  double max = 1e-7;
-  bool equal_nan = false;
-
-  [[nodiscard]] comparison apply(const tensor_view& expected, const tensor_view& actual,
-                                 const kernel auto& measure) const {
-    const comparison result = measure(expected, actual, {.equal_nan = equal_nan});
-    return detail::judged_whole(result, result.nmse <= detail::checked_tolerance(max, "the largest NMSE"));
+    return detail::measured(expected, actual, {.equal_nan = equal_nan, .by_ulps = true, .ulps = max}, measure);
   }
 };
 
@@ -117,7 +123,9 @@ struct cosine {
                                  const kernel auto& measure) const {
     if (!(min >= -1 && min <= 1)) throw bad_input("the least cosine is " + detail::brief(min) + "; expected -1 to 1");
     const comparison result = measure(expected, actual, {.equal_nan = equal_nan});
-    return detail::judged_whole(result, result.cosine >= min);
+    return detail::judged_whole(result, result.cosine >= min, 1 - min * std::fabs(min), [&] {
+      return "the cosine is " + detail::brief(result.cosine, 6) + ", under the limit of " + detail::brief(min, 6);
+    });
   }
 };
 

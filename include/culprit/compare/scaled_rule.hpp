@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <culprit/compare/detail/dead_channel.hpp>
+#include <culprit/compare/detail/offset.hpp>
 #include <culprit/compare/detail/typical.hpp>
 #include <culprit/compare/rules.hpp>
 
@@ -8,12 +10,45 @@ namespace culprit::rules {
 
 /// The rule for whole models, and the default of `find`. An element near zero is a sum of terms that are not,
 /// so its error is judged against the size of the elements like it:
-/// |actual - expected| <= rtol * (|expected| + typical |expected|). NaN matches NaN.
+/// |actual - expected| <= rtol * (|expected| + typical |expected|). An offset that a row shares is no part of that
+/// size, and no channel may be dead. NaN matches NaN.
 struct scaled {
   std::optional<double> rtol{};  ///< by default 1e-3, and more for dtypes below float32
 
   [[nodiscard]] comparison apply(const tensor_view& expected, const tensor_view& actual,
                                  const kernel auto& measure) const {
+    comparison out = by_elements(expected, actual, measure);
+    const dtype type = detail::coarser(expected.type, actual.type);
+    const double tolerance = rtol.value_or(usual(type));
+    if (!out.passed || out.max_abs_error <= std::min(detail::least_signal, tolerance / 64) * out.typical) return out;
+
+    // A loose tolerance stands for a narrow type, in which the offset has fewer digits to spare.
+    const double rounding =
+        std::max(tolerance * std::clamp(tolerance, 0x1p-6, 1.0), std::ldexp(4.0, -detail::facts(type).digits));
+    if (detail::centred_rows rows(expected, actual, detail::reader_of(measure)); rows.has_offset(rounding)) {
+      if (const auto worst = measure(expected, actual, {.equal_nan = true}).worst) rows.add_row_through(worst->index);
+      rows.judge_elements(out, tolerance, rounding, std::max(rounding, tolerance * std::min(8 * tolerance, 1.0)));
+    }
+    if (out.passed)
+      detail::dead_channel_check(expected, actual, detail::reader_of(measure))
+          .judge(out, detail::least_signal * out.typical);
+    return out;
+  }
+
+  /// The `rtol` of a dtype.
+  static double usual(dtype type) {
+    const int digits = detail::facts(type).digits;
+    if (digits < 8) return 0.3;
+    if (digits == 8) return 0.15;
+    if (digits == 11) return 0.03;
+    return digits == 24 ? 1e-3 : 1e-6;
+  }
+
+ private:
+  friend struct nmse;
+
+  [[nodiscard]] comparison by_elements(const tensor_view& expected, const tensor_view& actual,
+                                       const kernel auto& measure) const {
     const dtype type = detail::coarser(expected.type, actual.type);
     if (!is_floating(type)) return measure(expected, actual, {});
     const double tolerance = detail::checked_tolerance(rtol.value_or(usual(type)), "rtol");
@@ -24,7 +59,8 @@ struct scaled {
     const double smallest = std::max(std::min(1e-3, by_grid), std::ldexp(1.0, detail::facts(type).min_exponent));
     const auto judge = [&](const tensor_view& e, const tensor_view& a, double typical) {
       typical = std::max(typical, smallest);
-      comparison out = measure(e, a, {.rtol = tolerance, .atol = tolerance * typical, .equal_nan = true});
+      comparison out =
+          detail::measured(e, a, {.rtol = tolerance, .atol = tolerance * typical, .equal_nan = true}, measure);
       out.typical = typical;
       return out;
     };
@@ -47,19 +83,10 @@ struct scaled {
       for (const auto& inner :
            detail::quiet_slices(detail::sorted_sample(e, measure, storage), e.shape, range.typical)) {
         if (inner.axis == range.axis)
-          ranges.push_back({range.axis, range.begin + inner.begin, range.begin + inner.end, inner.typical});
+          ranges.push_back({{range.axis, range.begin + inner.begin, range.begin + inner.end}, inner.typical});
       }
     }
     return out;
-  }
-
- private:
-  static double usual(dtype type) {
-    const int digits = detail::facts(type).digits;
-    if (digits < 8) return 0.3;
-    if (digits == 8) return 0.15;
-    if (digits == 11) return 0.03;
-    return digits == 24 ? 1e-3 : 1e-6;
   }
 
   /// For a tensor whose sample is all zeros. Zeros alone have no size, so a small one stands in.
@@ -82,6 +109,8 @@ struct scaled {
     whole.first = placed(part.first);
     whole.worst = placed(part.worst);
     whole.typical = part.typical;
+    whole.limit = part.limit;
+    whole.limit.part = range;
     return whole;
   }
 };

@@ -24,8 +24,9 @@ struct three_way {
     if (exact_dtype && expected.type != actual.type) {
       return detail::incomparable("expected " + to_string(expected) + ", got " + to_string(actual));
     }
-    comparison result = measure(
-        expected, actual, {.rtol = tol, .atol = tol, .equal_nan = equal_nan || cosine, .relative_to_actual = true});
+    comparison result = detail::measured(
+        expected, actual, {.rtol = tol, .atol = tol, .equal_nan = equal_nan || cosine, .relative_to_actual = true},
+        measure);
     if (result.passed || !result.problem.empty()) return result;
     if (!is_floating(actual.type)) {
       result.passed = ignore_non_fp;

@@ -4,6 +4,7 @@
 #include <thrust/device_vector.h>
 
 #include <culprit/compare/compare.hpp>
+#include <culprit/compare/detail/as_meant.hpp>
 #include <culprit/compare/detail/conclusion.hpp>
 #include <culprit/compare/detail/device/choose_scan.hpp>
 #include <culprit/compare/device_comparator.hpp>
@@ -107,7 +108,7 @@ template <rule Rule = rules::scaled>
 device_comparator make_device_comparator(Rule decide = {}, device_stream stream = nullptr) {
   return device_comparator(
       [decide, measure = thrust_kernel{stream}](const tensor_view& expected, const tensor_view& actual) {
-        return decide.apply(expected, actual, measure);
+        return detail::as_meant<Rule>{decide}.apply(expected, actual, measure);
       });
 }
 

@@ -88,6 +88,15 @@ inline std::vector<value_id> observable(const graph_index& graph, std::span<cons
   return out;
 }
 
+/// The same region, with its other results exposed after its own outputs.
+inline region_ids fully_exposed(const graph_index& graph, region_ids region) {
+  const std::unordered_set<value_id> exposed(region.outputs.begin(), region.outputs.end());
+  for (const value_id v : observable(graph, region.ops)) {
+    if (!exposed.contains(v)) region.outputs.push_back(v);
+  }
+  return region;
+}
+
 /// The least that keeps every op alive, and so leaves a compiler free to fuse.
 inline std::vector<value_id> sinks(const graph_index& graph, std::span<const node_id> ops) {
   const node_set members(ops);

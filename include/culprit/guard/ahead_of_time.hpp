@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/guard/errors.hpp>
+#include <culprit/isolate/detail/temporary_folder.hpp>
 #include <culprit/tensor/detail/file.hpp>
 #include <filesystem>
 #include <memory>

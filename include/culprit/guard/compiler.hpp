@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/isolate/detail/temporary_folder.hpp>
 #include <culprit/isolate/framework.hpp>
 #include <culprit/tensor/detail/file.hpp>
 #include <functional>

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <culprit/compare/compare.hpp>
+#include <culprit/compare/detail/as_meant.hpp>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -31,13 +32,15 @@ struct judgement {
   bool overflowed = false;  // infinite where the reference is finite
   bool has_nonfinite = false;
   double score = 0;
-  double error = 0;     // relative to the size of the tensor
-  double rounding = 0;  // the error that its own dtype explains
+  double error = 0;            // relative to the size of the tensor
+  double rounding = 0;         // the error that its own dtype explains
+  double coarse_rounding = 0;  // what one op may add, if the value comes from a coarse op
+  bool is_far = false;         // a comparison that gave no figures passed it, and the default rule would not
 };
 
 inline judgement judgement_from(const comparison& c) {
   judgement out{.passed = c.passed, .score = c.max_abs_error};
-  const dtype type = coarser(c.expected.type, c.actual.type);
+  const dtype type = meant_type(c.expected.type, c.actual.type);
   out.floating = is_floating(type) && c.finite_pairs > 0;
   out.identical = c.passed && c.max_abs_error == 0;
   out.overflowed = c.actual.infinities > c.expected.infinities;
@@ -54,7 +57,7 @@ inline judgement judgement_from(const comparison& c) {
     if (c.nonfinite_mismatches > 0 || !c.problem.empty()) out.score = infinity;
     return out;
   }
-  out.error = std::sqrt(c.nmse);
+  out.error = std::max(std::sqrt(c.nmse), c.signal_error);
   // A mean would hide a few wrong elements among millions.
   if (const auto* expected = c.worst ? std::get_if<double>(&c.worst->expected) : nullptr) {
     const auto* actual = std::get_if<double>(&c.worst->actual);
@@ -90,7 +93,15 @@ class comparator {
   }
 
   template <rule Rule>
-  comparator(Rule decide) : comparator([decide](const T& e, const T& a) { return compare(e, a, decide); }) {
+  comparator(Rule decide) {
+    judge_ = [decide](const T& e, const T& a, const std::string&, comparison& figures) {
+      if constexpr (std::same_as<Rule, rules::three_way>) {
+        figures = compare(e, a, decide);
+      } else {
+        figures = compare(e, a, detail::as_meant<Rule>{decide});
+      }
+      return detail::judgement_from(figures);
+    };
     if constexpr (std::constructible_from<stock_rule, Rule>) rule_ = decide;
   }
 
@@ -117,6 +128,13 @@ class comparator {
     };
   }
 
+  /// A function that applies a stock rule in a way of its own. Journals and bundles record the rule.
+  template <class F>
+    requires std::invocable<F&, const T&, const T&, const std::string&>
+  comparator(F f, const stock_rule& applied) : comparator(std::move(f)) {
+    rule_ = applied;
+  }
+
   [[nodiscard]] bool accepts(const T& expected, const T& actual, const std::string& name = {}) const {
     comparison figures;
     return (*this)(expected, actual, name, figures).passed;
@@ -132,13 +150,24 @@ class comparator {
   }
 
  private:
-  static detail::judgement interpret(comparison result, const T&, const T&, comparison& figures) {
+  /// Figures of something else than the value, such as of its largest element's index, count as a verdict alone.
+  static detail::judgement interpret(comparison result, const T& e, const T& a, comparison& figures) {
+    bool is_of_value = !result.passed;
+    detail::for_each_view(e, [&](const tensor_view& view) {
+      is_of_value =
+          is_of_value || (view.shape == result.expected.shape && result.elements >= element_count(view.shape));
+    });
+    if (!is_of_value) return interpret(scored{true, result.max_abs_error}, e, a, figures);
     figures = std::move(result);
     return detail::judgement_from(figures);
   }
 
-  static detail::judgement interpret(bool passed, const T& e, const T& a, comparison& figures) {
-    return interpret(scored{passed, passed ? 0.0 : 1.0}, e, a, figures);
+  template <std::convertible_to<bool> Verdict>
+    requires(!std::same_as<Verdict, comparison>)
+  static detail::judgement interpret(const Verdict& passed, const T& e, const T& a, comparison& figures) {
+    static_assert(std::same_as<Verdict, bool> || !std::is_arithmetic_v<Verdict>,
+                  "culprit: the comparison gives a number; write `return error <= limit;`, or give a culprit::scored");
+    return interpret(scored{static_cast<bool>(passed), passed ? 0.0 : 1.0}, e, a, figures);
   }
 
   static detail::judgement interpret(scored verdict, [[maybe_unused]] const T& e, [[maybe_unused]] const T& a,
@@ -147,8 +176,10 @@ class comparator {
                           .error = verdict.passed ? 0 : detail::infinity};
     if constexpr (comparable<T>) {
       if (detail::is_on_host(e) && detail::is_on_host(a)) {
-        figures = compare(e, a, rules::exact{.equal_nan = true});
+        // With no tolerance, the figures show every element that differs.
+        figures = compare(e, a, detail::as_meant<rules::scaled>{{verdict.passed ? std::nullopt : std::optional(0.0)}});
         out = detail::judgement_from(figures);
+        out.is_far = verdict.passed && !figures.passed;
       }
     }
     out.passed = verdict.passed;

@@ -26,6 +26,7 @@ report find_between(const A& first, const B& second, const Inputs& inputs, Refer
                     const std::type_identity_t<pair_options<T>>& chosen = {}) {
   const detail::pair_side<A, T> trusted{indexed_graph<A>(first), side::reference, std::forward<Reference>(reference)};
   const detail::pair_side<B, T> tried{indexed_graph<B>(second), side::candidate, std::forward<Candidate>(candidate)};
+  const detail::stopwatch clock(chosen.limits);
   std::vector<detail::any_value> lent;
   for (const T& input : inputs) lent.emplace_back(detail::any_value(), std::addressof(input));
   detail::check_input_count(trusted.whole.index(), lent.size());
@@ -33,12 +34,12 @@ report find_between(const A& first, const B& second, const Inputs& inputs, Refer
   detail::pairing pair = detail::pair_ends({trusted.whole.shared_index(), tried.whole.shared_index()});
   detail::matcher(
       pair, {detail::make_runner(trusted.whole, trusted.backend), detail::make_runner(tried.whole, tried.backend)},
-      lent, detail::value_tools::of<T>(), chosen.rounding, chosen.conversions)
+      lent, detail::value_tools::of<T>(), chosen.rounding, chosen.conversions, clock)
       .run();
   const indexed_graph pieces(pair);
   return detail::report_translator(pieces, detail::attributes_in(trusted.whole))(
       find(pair, inputs, trusted, tried, search::adaptive{.rounding = chosen.rounding},
-           {.compare = chosen.compare, .limits = chosen.limits}));
+           {.compare = chosen.compare, .limits = clock.left()}));
 }
 
 }  // namespace culprit

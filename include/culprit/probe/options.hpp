@@ -54,6 +54,14 @@ struct search_settings {
   std::size_t jobs = 1;
 };
 
+/// Ops that round more coarsely than the rest of a graph, such as casts to float16 or quantizers.
+template <graph G, class T>
+struct coarse_ops {
+  std::vector<node_of<G>> ops;
+  comparator<T> compare;  ///< for a value that has passed through one of them
+  double rounding = 0;    ///< the relative error that one of them may add
+};
+
 template <graph G, class T>
 struct options {
   comparator<T> compare{};
@@ -87,6 +95,9 @@ struct options {
   /// If not 0, a run that exposes inner values is cut into windows of about this many, and of 1 GiB at most.
   std::size_t window = 0;
   bool overlaps = false;  ///< the reference may run on one thread while the candidate runs on another
+  /// From the finest to the coarsest. What passes only by their comparison is `clean` only if the other ops also pass
+  /// by `compare`, on the reference's values.
+  std::vector<coarse_ops<G, T>> coarse{};
 };
 
 }  // namespace culprit

@@ -22,6 +22,7 @@ inline std::string html_summary(const report& r) {
   for (const auto& [term, text] : r.subject) facts += html_fact(html_text(term), printable(text));
   facts += html_fact("Whole graph", r.whole ? outcome_text(graph, *r.whole) : "") +
            html_fact("Matched", matching_text(r)) + html_fact("Margin", margin_text(r)) +
+           html_fact("Covered", r.covered) + html_fact("Amplified", amplifier_text(r)) +
            html_fact("Passes without", cure_text(r.cure));
   for (const std::string& warning : r.warnings) facts += html_fact("Warning", warning);
   if (r.intermittent) facts += html_fact("Intermittent", "two runs of one region disagreed");

@@ -29,6 +29,7 @@ inline json dims_json(const dims& items) { return std::vector<std::int64_t>(item
 inline json comparison_json(const comparison& c) {
   json out{{"elements", c.elements}, {"mismatches", c.mismatches}};
   if (!c.path.empty()) out["path"] = c.path;
+  if (!c.reason.empty()) out["reason"] = c.reason;
   if (!c.problem.empty()) {
     out["problem"] = c.problem;
     return out;
@@ -56,6 +57,12 @@ class report_writer {
              {"probes", r.probes},         {"ops_compiled", r.ops_compiled},  {"pass_runs", r.pass_runs},
              {"ops", graph_.ops().size()}, {"intermittent", r.intermittent}};
     out["rule"] = r.rule;
+    if (r.verdict == verdict::unexplained) out["reason"] = to_string(r.reason);
+    if (!r.covered.empty()) out["covered"] = r.covered;
+    if (r.amplifier) {
+      out["amplifier"] = of(r.amplifier->node);
+      out["amplifier"].update({{"from", number_json(r.amplifier->from)}, {"to", number_json(r.amplifier->to)}});
+    }
     for (const auto& [term, text] : r.subject) out["subject"][term] = text;
     if (r.matching) {
       out["matching"] = {{"pieces", r.matching->pieces},
@@ -137,6 +144,7 @@ class report_writer {
     if (report_.matching) out["counterpart"] = json::array();
     for (const node_id n : found.counterpart) out["counterpart"].push_back(node_in(*report_.matching->second, n));
     if (!found.victims.empty()) out["victims"] = names(found.victims);
+    if (!found.untested.empty()) out["untested"] = names(found.untested);
     if (found.cure) out["cured_by_disabling"] = *found.cure;
     out["proof"] = each(found.proof);
     return out;

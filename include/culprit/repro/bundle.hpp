@@ -33,7 +33,7 @@ namespace detail {
 template <class T>
 std::string shapes_of(const T& value) {
   std::string out;
-  for_each_view(value, [&](const tensor_view& view) { out.append(out.empty() ? "" : ", ").append(to_string(view)); });
+  for (const std::string& name : type_names_of(value)) out.append(out.empty() ? "" : ", ").append(name);
   return out.empty() ? "no tensor" : out;
 }
 

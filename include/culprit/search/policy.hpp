@@ -38,6 +38,8 @@ struct finding {
   /// If the nodes overwrite a value that is not their own: that value, or the few that the runs cannot tell apart.
   /// `evidence` then also holds an innocent op, which shows the damage.
   std::vector<value_id> victims{};
+  /// Those of `nodes` without which the rest could not be run, and which so may be innocent.
+  std::vector<node_id> untested{};
 };
 
 /// Nodes that were in a failing probe, and that no proof could be made for. They may be innocent.
@@ -61,6 +63,12 @@ struct traced_error {
   double added = 0;
 };
 
+/// An op that is right for its inputs, and yet makes a large error of their small one. Both are relative.
+struct amplification {
+  node_id node{};
+  double from = 0, to = 0;
+};
+
 /// What a policy has learned so far.
 struct findings {
   std::vector<finding> culprits;
@@ -74,6 +82,7 @@ struct findings {
   std::size_t passes_needed = 1;  ///< how often the healed graph must pass
   std::vector<doubt> doubts;
   std::string obstacle;  ///< as in `report`
+  std::optional<amplification> amplifier;
 };
 
 /// A policy adds to `findings` as it goes, so that nothing is lost when a budget stops it. `find` reports

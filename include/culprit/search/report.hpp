@@ -22,6 +22,26 @@ constexpr std::string_view to_string(verdict v) {
   return names[static_cast<std::size_t>(v)];
 }
 
+/// Why a verdict is `unexplained`.
+enum class reason : std::uint8_t {
+  none,
+  budget,            ///< a budget ran out, or the search was cancelled
+  nothing_compared,  ///< the outputs held nothing to compare, or nothing ran on the candidate
+  unsupported,       ///< the candidate refuses the graph, or a run that the verdict needs
+  candidate_lost,    ///< it no longer runs anything
+  size_limit,        ///< it fails on any region of some size
+  other_failure,     ///< the graph fails, but not in the way that was asked for
+  unproved,          ///< a region fails, and no proof could be made for it
+  not_located,       ///< no node was shown to cause the failure that is left
+};
+
+constexpr std::string_view to_string(reason r) {
+  constexpr std::array<std::string_view, 9> names{"none",          "budget",         "nothing_compared",
+                                                  "unsupported",   "candidate_lost", "size_limit",
+                                                  "other_failure", "unproved",       "not_located"};
+  return names[static_cast<std::size_t>(r)];
+}
+
 namespace detail {
 
 /// The largest error in each block of a tensor whose leading axes are joined into rows.
@@ -86,6 +106,10 @@ struct report {
   std::vector<std::pair<std::string, std::string>> subject;
   std::string next;
   std::optional<graph_matching> matching;  ///< of `find_between`, where `graph` is the first graph
+  culprit::reason reason = reason::none;
+  std::optional<amplification> amplifier;  ///< of a drift, if one op stands out
+  std::string covered;                     ///< what a clean verdict rests on; a tool may add to it
+  bool reference_exposed = false;          ///< the reference is right only with all its values exposed
 
   /// True if the verdict is `clean`, so that a test can check it.
   explicit operator bool() const { return verdict == verdict::clean; }

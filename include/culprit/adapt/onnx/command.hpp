@@ -45,7 +45,7 @@ struct command {
     return detail::exchange(r, inputs, weights_folder).through([&](const std::vector<std::string>& paths) {
       std::vector<std::string> line = words;
       detail::append(line, paths);
-      return detail::run_program(line);
+      return detail::without_secrets(detail::run_program(line), words);
     });
   }
 };
@@ -58,17 +58,20 @@ class server {
 
   explicit server(command program)
       : program_(std::make_shared<detail::serving_program>(program.words)),
+        words_(std::move(program.words)),
         weights_folder_(std::move(program.weights_folder)) {}
 
   /// Not from two threads at once.
   std::vector<value> operator()(const region<model>& r, arguments<value> inputs) {
     return detail::exchange(r, inputs, weights_folder_).through([&](const auto& paths) {
-      return program_->ask(paths);
+      const auto has_results = [&] { return !std::filesystem::is_empty(paths.back()); };
+      return detail::without_secrets(program_->ask(paths, has_results), words_);
     });
   }
 
  private:
   std::shared_ptr<detail::serving_program> program_;
+  std::vector<std::string> words_;
   std::filesystem::path weights_folder_;
 };
 

@@ -82,6 +82,28 @@ inline void drop_fixed_shapes(::onnx::GraphProto& graph) {
   }
 }
 
+/// A model whose batch was made symbolic by hand still declares the old size inside, and a runtime may go by that. A
+/// cut behaves alike if it keeps those declarations, and leaves that size of its inputs open. False if it is no such
+/// cut.
+inline bool open_stale_sizes(::onnx::GraphProto& graph, const onnx::model& whole) {
+  auto inputs = graph.input();
+  bool is_stale = false;
+  for (auto& input : inputs) {
+    const ::onnx::ValueInfoProto* declared = whole.declaration(input.name());
+    if (!input.type().has_tensor_type() || whole.lists_as_input(input.name())) continue;
+    auto& real = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
+    if (declared == nullptr || declared->type().tensor_type().shape().dim_size() != real.size()) return false;
+    for (int axis = 0; axis < real.size(); ++axis) {
+      const auto& claimed = declared->type().tensor_type().shape().dim(axis);
+      if (!is_fixed(claimed) || !is_fixed(real[axis]) || claimed.dim_value() == real[axis].dim_value()) continue;
+      real[axis].Clear();
+      is_stale = true;
+    }
+  }
+  if (is_stale) graph.mutable_input()->Swap(&inputs);
+  return is_stale;
+}
+
 /// Without `folds`, a value that could be folded stays an input, and is marked.
 inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const onnx::value> inputs,
                                 onnx::input_shapes shapes, bool folds) {
@@ -145,7 +167,9 @@ inline onnx::cut_model cut_onnx(const region<onnx::model>& r, arguments<const on
     if (const auto* declared = whole.declaration(name)) output = *declared;
     output.set_name(name);
   }
-  if (has_real_sizes && has_symbolic_input(whole)) drop_fixed_shapes(graph);
+  if (has_real_sizes && has_symbolic_input(whole) &&
+      !((shapes == onnx::input_shapes::declared || is_symbolic) && open_stale_sizes(graph, whole)))
+    drop_fixed_shapes(graph);
   return out;
 }
 

@@ -118,6 +118,8 @@ inline std::map<std::string, onnx::value> read_input_folder(const onnx::model& m
 }
 
 inline std::map<std::string, onnx::value> read_input_file(const onnx::model& m, const std::filesystem::path& file) {
+  if (const std::string kind = foreign_kind_of(file); !kind.empty())
+    throw bad_input(quote(file.string()) + " is " + kind + "; expected arrays as numpy.savez writes them");
   if (is_npy(file)) {
     if (m.inputs().size() == 1) return {{m.inputs().front()->name(), parse_file(file, parse_npy_value)}};
     throw bad_input(quote(file.string()) + " holds one array; expected a folder or a .npz file with " +

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <culprit/adapt/onnx/detail/external_data.hpp>
+#include <culprit/adapt/onnx/detail/file_kinds.hpp>
 #include <culprit/adapt/onnx/detail/randomness.hpp>
 #include <culprit/adapt/onnx/detail/text.hpp>
 #include <culprit/graph/indexed_graph.hpp>
@@ -17,27 +18,31 @@
 
 namespace culprit::detail {
 
-/// The outer values that the bodies of an If, Loop or Scan read.
+inline void add_captures(const ::onnx::NodeProto& node, std::vector<std::string>& out);
+
+/// The outer values that a body reads.
+inline void add_captures(const ::onnx::GraphProto& body, std::vector<std::string>& out) {
+  std::unordered_set<std::string> local{""};
+  std::vector<std::string> read;
+  for (const auto& input : body.input()) local.insert(input.name());
+  for (const auto& t : body.initializer()) local.insert(t.name());
+  for (const auto& t : body.sparse_initializer()) local.insert(t.values().name());
+  for (const auto& inner : body.node()) {
+    append(read, inner.input());
+    add_captures(inner, read);
+    local.insert(inner.output().begin(), inner.output().end());
+  }
+  for (const auto& output : body.output()) read.push_back(output.name());
+  for (const std::string& name : read) {
+    if (local.insert(name).second) out.push_back(name);
+  }
+}
+
+/// Those of all the bodies of an If, Loop or Scan.
 inline void add_captures(const ::onnx::NodeProto& node, std::vector<std::string>& out) {
-  const auto scan = [&](const ::onnx::GraphProto& body) {
-    std::unordered_set<std::string> local{""};
-    std::vector<std::string> read;
-    for (const auto& input : body.input()) local.insert(input.name());
-    for (const auto& t : body.initializer()) local.insert(t.name());
-    for (const auto& t : body.sparse_initializer()) local.insert(t.values().name());
-    for (const auto& inner : body.node()) {
-      append(read, inner.input());
-      add_captures(inner, read);
-      local.insert(inner.output().begin(), inner.output().end());
-    }
-    for (const auto& output : body.output()) read.push_back(output.name());
-    for (const std::string& name : read) {
-      if (local.insert(name).second) out.push_back(name);
-    }
-  };
   for (const auto& attribute : node.attribute()) {
-    if (attribute.has_g()) scan(attribute.g());
-    for (const auto& body : attribute.graphs()) scan(body);
+    if (attribute.has_g()) add_captures(attribute.g(), out);
+    for (const auto& body : attribute.graphs()) add_captures(body, out);
   }
 }
 
@@ -80,11 +85,10 @@ class model {
     ::onnx::ModelProto proto;
     const bool parsed = proto.ParseFromIstream(&stream);
     if (!parsed || !detail::is_whole_model(proto)) {
-      std::string start(24, '\0');
-      std::ifstream(file, std::ios::binary).read(start.data(), static_cast<std::streamsize>(start.size()));
-      throw refuse(start.starts_with("version https://git-lfs")
-                       ? "it is a Git LFS pointer; expected the ONNX model that it stands for"
-                       : "it is truncated, or not ONNX; expected a whole ONNX model");
+      std::string kind = detail::foreign_kind_of(file);
+      if (kind.empty() && (file.extension() == ".npz" || file.extension() == ".npy")) kind = "a file of arrays";
+      throw refuse(kind.empty() ? "it is truncated, or not ONNX; expected a whole ONNX model"
+                                : "it is " + kind + "; expected a binary ONNX model");
     }
     const std::filesystem::path folder =
         detail::check_external(proto, file)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/adapt/onnx/detail/casts.hpp>
+#include <culprit/adapt/onnx/detail/half_rounding.hpp>
 #include <culprit/adapt/onnx/ort.hpp>
 #include <optional>
 #include <vector>
@@ -8,7 +9,7 @@
 namespace culprit::onnx {
 
 /// ONNX Runtime without optimizations, with every float input, weight and node output rounded to
-/// float16. It shows what a half-precision device would do to a model, on any CPU.
+/// float16, inside bodies and functions too. It shows what a half-precision device would do to a model, on any CPU.
 class ort_fp16 {
  public:
   static constexpr bool preserves_inputs = true;
@@ -34,16 +35,8 @@ class ort_fp16 {
     if (piece.outputs.empty()) return piece;
     learn_types(r, piece);
     const std::unordered_set<std::string> tables = only_looked_up(piece.proto.graph());
-    const auto is_wide = [&](const std::string& name) {
-      const auto type = detail::type_of(types_, name);
-      return (type == dtype::float32 || type == dtype::float64) && !tables.contains(name);
-    };
-    detail::intercept(piece, is_wide,
-                      [&](::onnx::GraphProto& graph, const std::string& source, const std::string& name) {
-                        detail::add_cast(graph, source, detail::half_name(name), dtype::float16);
-                        detail::add_cast(graph, detail::half_name(name), name,
-                                         detail::type_of(types_, name).value_or(dtype::float32));
-                      });
+    for (auto& node : *piece.proto.mutable_graph()->mutable_node()) round_inside(r.graph(), node, piece.proto);
+    detail::round_to_half(piece, types_, tables);
     return piece;
   }
 
@@ -62,9 +55,27 @@ class ort_fp16 {
     return tables;
   }
 
+  void round_inside(const model& whole, ::onnx::NodeProto& node, ::onnx::ModelProto& into) {
+    const bool has_body =
+        std::ranges::any_of(node.attribute(), [](const auto& attribute) { return attribute.has_g(); });
+    if (!has_body && detail::function_of(node, whole.header()) == nullptr) return;
+    std::string results;
+    for (const std::string& name : node.output()) results += name + '\0';
+    if (!holders_.contains(results)) {
+      detail::inner_rounding inside(whole, runtime_);
+      inside.round(node, types_, std::to_string(holders_.size()));
+      holders_[results] = {node, std::move(inside.functions)};
+    }
+    node = holders_[results].first;
+    for (const ::onnx::FunctionProto& function : holders_[results].second) *into.add_functions() = function;
+  }
+
   /// Inference loads the model, so its answers are kept for as long as the model is the same.
   void learn_types(const region<model>& r, const cut_model& piece) {
-    if (!known_ || &known_->proto() != &r.graph().proto()) types_.clear();
+    if (!known_ || &known_->proto() != &r.graph().proto()) {
+      types_.clear();
+      holders_.clear();
+    }
     known_ = r.graph();
     const auto is_known = [&](const std::string& name) { return types_.contains(name); };
     const auto reads_known = [&](std::size_t n) {
@@ -77,6 +88,8 @@ class ort_fp16 {
   ort runtime_{.optimize = false};
   std::optional<model> known_;
   detail::type_map types_;
+  // The rounded form of each node that holds others, by its results, with the functions that it calls.
+  std::unordered_map<std::string, std::pair<::onnx::NodeProto, std::vector<::onnx::FunctionProto>>> holders_;
 };
 
 }  // namespace culprit::onnx

@@ -8,6 +8,19 @@
 #include <string>
 #include <vector>
 
+namespace culprit::onnx {
+
+/// What kind of inputs to make. The default is the plainest.
+struct input_style {
+  std::int64_t batch = 1, sequence = 32, past = 0;
+  bool unnamed_are_batch = false;                    ///< an axis without a name is the batch, unless it is the last
+  bool is_padded = false;                            ///< the last row of a mask ends in zeros
+  std::uint64_t flags = 0;                           ///< a bit for each input that chooses a branch, in order
+  std::optional<std::pair<double, double>> range{};  ///< of uniform floats, in place of normal ones
+};
+
+}  // namespace culprit::onnx
+
 namespace culprit::detail {
 
 inline bool has_any(std::string name, std::initializer_list<std::string_view> words) {
@@ -18,7 +31,8 @@ inline bool has_any(std::string name, std::initializer_list<std::string_view> wo
 /// Chooses extents for symbolic dimensions. A symbol has one extent in all inputs.
 class shape_chooser {
  public:
-  shape_chooser(const onnx::model& m, const std::map<std::string, dims>& given) : given_(given) {
+  shape_chooser(const onnx::model& m, const std::map<std::string, dims>& given, const onnx::input_style& wanted)
+      : style(wanted), given_(given) {
     std::set<std::string> symbols;
     for (const auto* input : m.inputs()) {
       const auto& declared = input->type().tensor_type().shape().dim();
@@ -53,29 +67,31 @@ class shape_chooser {
     return out;
   }
 
-  [[nodiscard]] std::int64_t sequence_length() const { return sequence_length_; }
+  onnx::input_style style;  // with the sizes that were given
 
  private:
   void bind(const std::string& symbol, std::int64_t extent) {
     extents_.try_emplace(symbol, extent);
-    if (has_any(symbol, {"seq"}) && !has_any(symbol, {"past"})) sequence_length_ = extent;
+    if (has_any(symbol, {"+", "total"})) return;
+    if (has_any(symbol, {"seq", "past"})) (has_any(symbol, {"past"}) ? style.past : style.sequence) = extent;
+    if (has_any(symbol, {"batch"})) style.batch = extent;
   }
 
   [[nodiscard]] std::int64_t guess(const std::string& symbol, std::size_t axis, int rank) const {
-    // A decoder starts with an empty cache, so "past + new" is just the new tokens.
-    if (has_any(symbol, {"past"})) return has_any(symbol, {"+"}) ? sequence_length_ : 0;
-    if (has_any(symbol, {"batch"})) return 1;
-    if (has_any(symbol, {"seq", "token"})) return sequence_length_;
+    if (has_any(symbol, {"total"}) || (has_any(symbol, {"past"}) && has_any(symbol, {"+"})))
+      return style.past + style.sequence;
+    if (has_any(symbol, {"past"})) return style.past;
+    if (has_any(symbol, {"batch"})) return style.batch;
+    if (has_any(symbol, {"seq", "token"})) return style.sequence;
     if (has_any(symbol, {"channel"})) return 3;
     if (has_any(symbol, {"height", "width"})) return 224;
-    if (axis == 0 && rank > 1) return 1;
+    if (rank > 1 && (axis == 0 || (style.unnamed_are_batch && static_cast<int>(axis) + 1 < rank))) return style.batch;
     if (rank == 4) return axis == 1 ? 3 : 224;
-    return sequence_length_;
+    return rank == 1 && style.unnamed_are_batch ? style.batch : style.sequence;
   }
 
   const std::map<std::string, dims>& given_;
   std::map<std::string, std::int64_t> extents_;
-  std::int64_t sequence_length_ = 32;
 };
 
 /// The rows of the smallest table in which a value is looked up, or 0.
@@ -106,29 +122,71 @@ inline std::int64_t table_size(const onnx::model& m, const std::string& name) {
   return smallest;
 }
 
+/// If an input chooses a branch, the value that means yes: 1, or the number that the model compares it with.
+inline std::optional<double> flag_value(const onnx::model& m, const std::string& name, dtype type, const dims& shape) {
+  if (element_count(shape) != 1 || is_floating(type)) return std::nullopt;
+  std::set<std::string> flags{name};
+  for (const onnx::model::entry& e : m.entries()) {
+    if (e.node == nullptr ||
+        std::ranges::none_of(e.inputs, [&](const std::string& read) { return flags.contains(read); }))
+      continue;
+    const std::string& op = e.node->op_type();
+    if (op == "If" && flags.contains(e.inputs.front())) return 1;
+    if (op == "Cast" || op == "Identity" || op == "Squeeze" || op == "Reshape") flags.insert(e.outputs.front());
+    for (std::size_t i = 0; op == "Equal" && i < m.entries().size(); ++i) {
+      const ::onnx::TensorProto* held = tensor_of(m.entries()[i]);
+      if (held == nullptr || is_external(*held) || std::ranges::count(e.inputs, m.entries()[i].outputs.front()) == 0)
+        continue;
+      const onnx::value constant = from_proto(*held);
+      if (const auto* number = std::get_if<buffer>(&constant); number != nullptr && number->size() == 1)
+        return load_number(number->data(), number->type()).real;
+    }
+  }
+  return type == dtype::boolean || has_any(name, {"use_", "flag"}) ? std::optional(1.0) : std::nullopt;
+}
+
+/// Takes a bit from the style's flags if the input is one.
 inline buffer random_input(const onnx::model& m, const std::string& name, dtype type, const dims& shape,
-                           std::int64_t sequence_length, std::mt19937_64& random) {
+                           onnx::input_style& style, std::mt19937_64& random) {
   const buffer out(dtype::float64, shape);
   const std::span<double> items = out.as<double>();
+  const std::int64_t row = shape.empty() ? 1 : shape[shape.size() - 1];
+  const std::span<double> padding =
+      items.last(style.is_padded && !items.empty() ? static_cast<std::size_t>((row + 1) / 3) : 0);
   const auto below = [&](std::int64_t bound) {
     std::ranges::generate(items, [&] { return static_cast<double>(random() % static_cast<std::uint64_t>(bound)); });
   };
   const std::int64_t rows = is_floating(type) ? 0 : table_size(m, name);
-  if (has_any(name, {"mask"})) {
+  if (const std::optional<double> yes = rows > 0 ? std::nullopt : flag_value(m, name, type, shape)) {
+    items[0] = (std::exchange(style.flags, style.flags >> 1U) & 1U) != 0 ? *yes : *yes == 0 ? 1 : std::trunc(*yes / 2);
+  } else if (has_any(name, {"mask"})) {
     std::ranges::fill(items, 1);
+    std::ranges::fill(padding, 0);
+  } else if (is_floating(type) && style.range) {
+    std::ranges::generate(
+        items, [&, uniform = std::uniform_real_distribution(style.range->first, style.range->second)]() mutable {
+          return uniform(random);
+        });
   } else if (is_floating(type)) {
     std::ranges::generate(items, [&, normal = std::normal_distribution<double>()]() mutable { return normal(random); });
   } else if (has_any(name, {"position"}) && !shape.empty()) {
-    std::ranges::generate(
-        items, [&, next = std::int64_t{0}]() mutable { return static_cast<double>(next++ % shape[shape.size() - 1]); });
-  } else if (has_any(name, {"type", "segment", "use_cache"})) {
+    const bool has_cache =
+        std::ranges::any_of(m.inputs(), [](const auto* input) { return has_any(declared_shape(*input), {"past"}); });
+    std::ranges::generate(items, [&, next = std::int64_t{0}]() mutable {
+      return static_cast<double>((has_cache ? style.past : 0) + next++ % row);
+    });
+  } else if (has_any(name, {"type", "segment"})) {
     std::ranges::fill(items, 0);
+    std::ranges::fill(padding, rows > 1 ? 1 : 0);
   } else if (rows > 0 || size_of(type) == 1) {
     below(rows > 0 ? rows : type == dtype::boolean ? 2 : type == dtype::int8 ? 128 : 256);
   } else if (has_any(name, {"ids", "token"})) {
     below(2);  // the table is out of sight, but it has these rows
+  } else if (has_any(name, {"len"})) {
+    std::ranges::fill(items, static_cast<double>(style.sequence));
+    std::ranges::fill(padding, static_cast<double>(style.sequence - style.sequence / 3));
   } else {
-    std::ranges::fill(items, has_any(name, {"len"}) ? static_cast<double>(sequence_length) : 1);
+    std::ranges::fill(items, 1);
   }
   return convert(out, type);
 }
@@ -139,9 +197,10 @@ namespace culprit::onnx {
 
 /// Seeded inputs that a model accepts: normal floats, token ids within their table, masks of ones.
 /// `shapes` is by input name, or by symbolic dimension. A note says which shapes were chosen.
-inline input_set random_inputs(const model& m, const std::map<std::string, dims>& shapes = {}, std::uint64_t seed = 0) {
+inline input_set random_inputs(const model& m, const std::map<std::string, dims>& shapes = {}, std::uint64_t seed = 0,
+                               const input_style& style = {}) {
   constexpr std::int64_t most_elements = std::int64_t{1} << 30;
-  detail::shape_chooser chooser(m, shapes);
+  detail::shape_chooser chooser(m, shapes, style);
   std::mt19937_64 random(seed);
   input_set out;
   std::string note = "made inputs with seed " + std::to_string(seed) + ':';
@@ -154,7 +213,7 @@ inline input_set random_inputs(const model& m, const std::map<std::string, dims>
     const dims shape = chooser.choose(*input);
     if (detail::checked_bytes(dtype::uint8, shape) > most_elements)
       throw bad_input(what + " of shape " + to_string(shape) + "; expected at most 2^30 elements");
-    out.values.emplace_back(detail::random_input(m, input->name(), *type, shape, chooser.sequence_length(), random));
+    out.values.emplace_back(detail::random_input(m, input->name(), *type, shape, chooser.style, random));
     note += (out.values.size() > 1 ? ", " : " ") + detail::printable(input->name()) + ' ' +
             std::string(to_string(*type)) + to_string(shape);
   }

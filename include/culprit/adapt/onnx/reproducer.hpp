@@ -1,5 +1,7 @@
 #pragma once
 
+#include <culprit/adapt/onnx/command.hpp>
+#include <culprit/adapt/onnx/detail/metadata.hpp>
 #include <culprit/adapt/onnx/detail/repro_script.hpp>
 #include <culprit/adapt/onnx/detail/test_data.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
@@ -94,16 +96,33 @@ inline std::string bug_report(const bundle_label& label, const std::string& list
 
 namespace culprit::onnx {
 
+/// Of "cmd:..." or "serve:...", only the protocol and the name of its script: a command line may hold secrets.
+inline std::string name_for_sending(const std::string& backend) {
+  if (!backend.starts_with("cmd:") && !backend.starts_with("serve:")) return backend;
+  const std::size_t start = backend.find(':') + 1;
+  std::string script = "PROGRAM";
+  for (const std::filesystem::path word : command::parse(backend.substr(start)).words) {
+    if (word.extension() == ".py" || word.extension() == ".sh") script = word.filename().string();
+  }
+  return backend.substr(0, start) + script;
+}
+
 /// Writes a region as a test case, with a repro.py, to a new or empty folder.
 inline void save_test_case(const std::filesystem::path& folder, const region<model>& r, arguments<const value> inputs,
                            const std::vector<value>& expected, bundle_label label) {
-  cut_model piece = cut(r, inputs, input_shapes::actual);
+  // As the candidate was given it.
+  cut_model piece = cut(r, inputs, label.candidate.starts_with("ort") ? input_shapes::declared : input_shapes::actual);
+  detail::strip_for_sending(piece.proto);
   detail::declare_outputs(piece, expected);
   const std::vector<::onnx::ValueInfoProto> outputs(piece.proto.graph().output().begin(),
                                                     piece.proto.graph().output().end());
   label.framework = "onnx test case";
   label.outputs = outputs.size();
-  label.versions["onnxruntime"] = Ort::GetVersionString();
+  if (label.reference.starts_with("ort") || label.candidate.starts_with("ort"))
+    label.versions[label.candidate.starts_with("ort") ? "onnxruntime" : "onnxruntime, as the reference"] =
+        Ort::GetVersionString();
+  label.reference = name_for_sending(label.reference);
+  label.candidate = name_for_sending(label.candidate);
   detail::fill_new_folder(folder, [&] {
     detail::make_folder(folder / "test_data_set_0");
     for (std::size_t i = 0; i < piece.feeds.size(); ++i)
@@ -114,8 +133,11 @@ inline void save_test_case(const std::filesystem::path& folder, const region<mod
       detail::write_test_data(test_case::data_file(folder, "output", i), outputs[i].name(), expected[at]);
     }
     save_model(std::move(piece.proto), r.graph().data_folder(), folder / "model.onnx");
-    if (label.candidate == "ort-fp16")
-      save_model(ort_fp16().rounded(r, inputs).proto, r.graph().data_folder(), folder / "model_fp16.onnx");
+    if (label.candidate == "ort-fp16") {
+      ::onnx::ModelProto rounded = ort_fp16().rounded(r, inputs).proto;
+      detail::strip_for_sending(rounded);
+      save_model(std::move(rounded), r.graph().data_folder(), folder / "model_fp16.onnx");
+    }
     detail::write_file(folder / "repro.py", detail::repro_script);
     detail::write_label(folder, label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/adapt/onnx/cut.hpp>
+#include <culprit/adapt/onnx/detail/metadata.hpp>
 #include <culprit/isolate/framework.hpp>
 #include <filesystem>
 
@@ -24,7 +25,9 @@ namespace culprit::onnx {
 
 /// A framework's `save`, for workers, bundles and the guard.
 inline void save_region(const region<model>& r, arguments<const value> inputs, const std::filesystem::path& folder) {
-  save_model(detail::region_as_model(r, inputs), r.graph().data_folder(), folder / "model.onnx");
+  ::onnx::ModelProto proto = detail::region_as_model(r, inputs);
+  detail::strip_for_sending(proto);
+  save_model(std::move(proto), r.graph().data_folder(), folder / "model.onnx");
 }
 
 /// Its `load`.

@@ -35,6 +35,10 @@ struct culprit::tensor_traits<culprit::onnx::raw_tensor> {
   using parts = std::tuple<int, std::vector<std::int64_t>, std::vector<std::string>>;
 
   static parts unpack(const onnx::raw_tensor& t) { return {t.element_type, {t.shape.begin(), t.shape.end()}, t.items}; }
+  static std::string type_name(const onnx::raw_tensor& t) {
+    return t.element_type < 0 ? "a sequence of strings"
+                              : detail::name_of_onnx_type(t.element_type) + to_string(t.shape);
+  }
   static onnx::raw_tensor pack(const parts& p) {
     return {std::get<0>(p), {std::get<1>(p).begin(), std::get<1>(p).end()}, std::get<2>(p)};
   }

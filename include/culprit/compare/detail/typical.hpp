@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <culprit/compare/comparison.hpp>
 #include <culprit/compare/detail/sample.hpp>
 #include <span>
 #include <vector>
@@ -72,10 +73,7 @@ inline double grid_of(std::span<const sampled_element> some) {
   return finest;
 }
 
-/// A range along one axis.
-struct quiet_slice {
-  std::size_t axis;
-  std::int64_t begin, end;
+struct quiet_slice : axis_range {
   double typical;
 };
 
@@ -94,7 +92,7 @@ inline std::vector<quiet_slice> quiet_slices(std::span<sampled_element> sample, 
       if (run.empty()) return;
       const double own = root_mean_square(run), chance = count < 64 ? 2 * own / typical : quiet_share;
       if (count * std::pow(chance, static_cast<double>(run.size())) < 0.01)
-        out.push_back({axis, place(run.front()), place(run.back()) + 1, own});
+        out.push_back({{axis, place(run.front()), place(run.back()) + 1}, own});
     };
     auto start = sample.begin();
     for (auto from = sample.begin(); from != sample.end();) {
@@ -107,7 +105,7 @@ inline std::vector<quiet_slice> quiet_slices(std::span<sampled_element> sample, 
   return out;
 }
 
-inline tensor_view slice_of(const tensor_view& whole, const quiet_slice& range) {
+inline tensor_view slice_of(const tensor_view& whole, const axis_range& range) {
   tensor_view out = whole;
   out.strides = strides_of(whole);
   out.data = element_at(whole, range.begin * out.strides[range.axis]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/isolate/detail/server.hpp>
+#include <culprit/isolate/detail/temporary_folder.hpp>
 #include <mutex>
 
 // The side of the process that searches.

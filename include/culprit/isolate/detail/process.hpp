@@ -77,9 +77,14 @@ class child_process {
     ::posix_spawnattr_setsigdefault(&attributes, &all);
     ::posix_spawnattr_setflags(&attributes, static_cast<short>(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                                                (socket >= 0 ? POSIX_SPAWN_SETSID : 0)));
-    std::vector<char*> argv(words.size() + 1);
-    for (std::size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
-    const int problem = ::posix_spawnp(&id_, program.c_str(), &files, &attributes, argv.data(), environ);
+    const auto pointers_to = [](std::vector<std::string>& texts) {
+      std::vector<char*> out(texts.size() + 1);
+      for (std::size_t i = 0; i < texts.size(); ++i) out[i] = texts[i].data();
+      return out;
+    };
+    std::vector<std::string> settings = environment_for_launchers(environ);
+    const int problem = ::posix_spawnp(&id_, program.c_str(), &files, &attributes, pointers_to(words).data(),
+                                       socket >= 0 ? environ : pointers_to(settings).data());
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&files);
     if (problem != 0)

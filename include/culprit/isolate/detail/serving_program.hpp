@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <culprit/isolate/detail/run_program.hpp>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,7 +17,8 @@ class serving_program {
  public:
   explicit serving_program(std::vector<std::string> line) : line_(std::move(line)) {}
 
-  program_result ask(const std::vector<std::string>& words) {
+  /// `has_results` says whether a request has left any.
+  program_result ask(const std::vector<std::string>& words, const std::function<bool()>& has_results) {
     std::string request;
     for (const std::string& word : words) {
       if (word.find_first_of("\t\r\n") != std::string::npos)
@@ -28,7 +30,13 @@ class serving_program {
       const bool is_reused = program_.has_value();
       if (!is_reused) start();
       if (const std::optional<int> status = converse(request)) {
-        const std::string log = program_->log();
+        // Success with nothing to show may be another task's late answer to the request before.
+        if (status == 0 && is_reused && !has_results()) {
+          expect_no_answer(std::chrono::seconds(1));
+          program_.reset();
+          continue;
+        }
+        const std::string log = without_slurm_chatter(program_->log());
         return {status, with_last_words("answered with status " + std::to_string(*status), log), log};
       }
       child_process& ended = *program_;
@@ -49,43 +57,62 @@ class serving_program {
       throw harness_error("cannot make a socket: " + last_system_error());
     socket_ = descriptor(ends[0]);
     const descriptor their_end(ends[1]);
+    heard_.clear();
     program_.emplace(line_.front(), line_, -1, their_end.get());
   }
 
   /// Nothing if the program ended.
   std::optional<int> converse(const std::string& request) {
+    expect_no_answer({});
     program_->clear_log();
     static_cast<void>(::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL));
-    std::string heard;
-    std::array<char, 4096> chunk;
+
     for (queue_watch queue;; queue.look_at(*program_)) {
       const bool has_ended = program_->has_ended();
       if (!program_->wait_briefly(socket_.get(), POLLIN)) {
         if (has_ended) return std::nullopt;
         continue;
       }
-      const ssize_t count = ::recv(socket_.get(), chunk.data(), chunk.size(), 0);
-      if (count <= 0) return wait_for_end(*program_), std::nullopt;
-      heard.append(chunk.data(), static_cast<std::size_t>(count));
-      if (const std::optional<int> status = take_status(heard)) return status;
+      if (!hear()) return wait_for_end(*program_), std::nullopt;
+      if (const std::optional<int> status = take_status()) return status;
     }
   }
 
-  /// Drops whole lines. A runtime may print on the same stream, and leave its last line open.
-  static std::optional<int> take_status(std::string& heard) {
-    constexpr std::string_view mark = "culprit: ";
-    for (std::size_t end = heard.find('\n'); end != std::string::npos; end = heard.find('\n')) {
-      const std::size_t at = heard.rfind(mark, end);
-      int status = 0;
-      if (at != std::string::npos && std::from_chars(&heard[at + mark.size()], &heard[end], status).ec == std::errc())
-        return status;
-      heard.erase(0, end + 1);
+  /// False if there is nothing to read.
+  bool hear() {
+    std::array<char, 4096> chunk;
+    const ssize_t count = ::recv(socket_.get(), chunk.data(), chunk.size(), MSG_DONTWAIT);
+    if (count > 0) heard_.append(chunk.data(), static_cast<std::size_t>(count));
+    return count > 0;
+  }
+
+  /// Several tasks would write the same files at once.
+  void expect_no_answer(std::chrono::milliseconds patience) {
+    pollfd answer{socket_.get(), POLLIN, 0};
+    for (int round = 0; round < 16 && ::poll(&answer, 1, static_cast<int>(patience.count())) > 0 && hear(); ++round) {
     }
-    heard.erase(0, heard.size() - std::min<std::size_t>(heard.size(), 64));
+    if (take_status())
+      throw harness_error(quote(line_.front()) +
+                          " answers a request twice; expected one task, as with srun --ntasks=1");
+  }
+
+  /// Drops whole lines. A runtime may print on the same stream, and leave its last line open.
+  std::optional<int> take_status() {
+    constexpr std::string_view mark = "culprit: ";
+    for (std::size_t end = heard_.find('\n'); end != std::string::npos; end = heard_.find('\n')) {
+      const std::size_t at = heard_.rfind(mark, end);
+      int status = 0;
+      const bool is_answer =
+          at != std::string::npos && std::from_chars(&heard_[at + mark.size()], &heard_[end], status).ec == std::errc();
+      heard_.erase(0, end + 1);
+      if (is_answer) return status;
+    }
+    heard_.erase(0, heard_.size() - std::min<std::size_t>(heard_.size(), 64));
     return std::nullopt;
   }
 
   std::vector<std::string> line_;
+  std::string heard_;
   std::optional<child_process> program_;
   descriptor socket_;
 };

@@ -44,6 +44,7 @@ void for_each_field(Rule& r, const auto& field) {
   if constexpr (requires { r.max; }) field("max", r.max);
   if constexpr (requires { r.min; }) field("min", r.min);
   if constexpr (requires { r.equal_nan; }) field("equal_nan", r.equal_nan);
+  if constexpr (requires { r.of_signal; }) field("of_signal", r.of_signal);
   if constexpr (requires { r.relative_to_actual; }) field("relative_to_actual", r.relative_to_actual);
   if constexpr (requires { r.tol; }) {
     field("tol", r.tol);

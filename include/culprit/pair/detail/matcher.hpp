@@ -2,6 +2,7 @@
 
 #include <culprit/pair/detail/pairing.hpp>
 #include <culprit/pair/detail/trusted_values.hpp>
+#include <culprit/probe/detail/reference.hpp>
 
 namespace culprit::detail {
 
@@ -13,8 +14,9 @@ class matcher {
  public:
   /// `pair` has the matches of the inputs and outputs. `conversions` are ops that only change how numbers are stored.
   matcher(pairing& pair, const by_side<runner>& run, std::span<const any_value> inputs, const value_tools& tools,
-          double rounding, std::vector<std::string> conversions)
+          double rounding, std::vector<std::string> conversions, const stopwatch& clock)
       : pair_(pair),
+        clock_(clock),
         graph_(*pair.graph.second),
         tools_(tools),
         first_(*pair.graph.first, run.first, inputs, tools),
@@ -28,14 +30,15 @@ class matcher {
   }
 
   /// Throws bad_input if the graphs have nothing to do with each other.
+  /// When the time is up, it makes do with the matches so far.
   void run() && {
-    for (std::size_t at = 0; at < ops_.size(); ++at) {
+    for (std::size_t at = 0; at < ops_.size() && !clock_.has_run_out(); ++at) {
       if (at + width / 2 > window_end_ && window_end_ < ops_.size()) is_stale_ = true;
       if (std::exchange(is_stale_, false)) run_window(at);
       for (const value_id v : observable(graph_, {&ops_[at], 1})) consider(v, at);
     }
     pair_.runs = runs_.runs;
-    check_related();
+    if (!clock_.has_run_out()) check_related();
     piece_cutter(pair_).cut_all();
   }
 
@@ -286,10 +289,13 @@ class matcher {
     if (candidates.empty() || failed_trials_ > most_in_vain) return {};
     const std::vector<node_id> followers = followers_of(v, at);
     const std::vector<value_id> results = observable(graph_, followers);
-    const std::vector<double> free = gaps_of(results, known_, first_.following(facts_[to_index(v)].behind));
+    std::vector<value_id> pool = first_.following(facts_[to_index(v)].behind);
+    const std::vector<double> free = gaps_of(results, known_, pool);
+    const std::vector<double> on_its_own =
+        drop_followers_of_twin(v, form, pool) ? gaps_of(results, known_, pool) : free;
     // What follows is right, so this is only a step on the way.
     if (!namesake && gap > 0.5 &&
-        ranges::any_of(free, [&](double g) { return g <= std::max(floor_, 2 * facts_[to_index(v)].error); }))
+        ranges::any_of(on_its_own, [&](double g) { return g <= std::max(floor_, 2 * facts_[to_index(v)].error); }))
       return {};
 
     // Another kind of op gives a named value soon after, so this is a step of that rewrite.
@@ -312,7 +318,7 @@ class matcher {
       double helped = infinity;
       bool harms = false, helps_weights = false;
       for (std::size_t i = 0; i < results.size(); ++i) {
-        if (forced[i] <= (other == namesake ? 4 : 1) * floor_ && clear_gain * forced[i] < free[i]) {
+        if (forced[i] <= (other == namesake ? 4 : 1) * floor_ && clear_gain * forced[i] < on_its_own[i]) {
           helped = std::min(helped, forced[i]);
           helps_weights = helps_weights || reads_weights(graph_.producer(results[i]));
         }
@@ -333,6 +339,17 @@ class matcher {
     const bool is_named_well =
         namesake && trusts_names() && !namesake_harms && (namesake_fits || (is_lost && has_same_op(*namesake, v)));
     return best.partner || !is_named_well ? best : trial_result{namesake};
+  }
+
+  /// If `v` repeats a value that is matched already, as after a wrong weight, what follows it repeats what follows
+  /// that.
+  bool drop_followers_of_twin(value_id v, const value_form& form, std::vector<value_id>& pool) const {
+    const auto twin = std::ranges::find_if(pool, [&](value_id other) {
+      return is_taken_[to_index(other)] && known_.contains(v) && first_.gap(other, known_.at(v), form) <= floor_;
+    });
+    if (twin == pool.end()) return false;
+    const std::vector<value_id> after = first_.following(*twin);
+    return std::erase_if(pool, [&](value_id other) { return std::ranges::count(after, other) > 0; }) > 0;
   }
 
   /// A follower that only hands on what was put in is no evidence either way.
@@ -366,6 +383,7 @@ class matcher {
   }
 
   pairing& pair_;
+  const stopwatch& clock_;
   const graph_index& graph_;
   const value_tools& tools_;
   trusted_values first_;

@@ -20,6 +20,7 @@ class report_translator {
       translate(found.nodes);
       translate(found.evidence);
       translate(found.victims);
+      translate(found.untested);
       for (proof_run& run : found.proof) translate(run.region);
       if (i >= r.summaries.size()) continue;
       r.summaries[i].attributes.clear();
@@ -32,6 +33,7 @@ class report_translator {
     for (auto* sources : {&r.harmless, &r.drift}) {
       for (error_source& source : *sources) source.node = pair_.head_of(whole_.handle(source.node));
     }
+    if (r.amplifier) r.amplifier->node = pair_.head_of(whole_.handle(r.amplifier->node));
     for (traced_error& point : r.error_path) point.node = pair_.head_of(whole_.handle(point.node));
     std::erase_if(r.error_path,
                   [&](const traced_error& point) { return pair_.graph.first->kind(point.node) != node_kind::op; });

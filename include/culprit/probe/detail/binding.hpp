@@ -19,12 +19,23 @@ using runner = std::function<std::vector<any_value>(const region_ids&, std::span
 /// Values that stand in for the reference's.
 using value_map = std::unordered_map<value_id, any_value>;
 
+/// How coarsely a value was rounded: 0 for `options::compare`, and then the kinds of `options::coarse`.
+using grade = std::uint8_t;
+
+/// The runs that a work folder has kept from an earlier search.
+struct stored_runs {
+  std::function<bool()> were_used;
+  runner candidate;  // it answers from no store
+  std::function<void()> discard;
+};
+
 struct binding {
   std::shared_ptr<const graph_index> graph;
   std::vector<any_value> inputs;
   runner reference, candidate;
   std::string candidate_name;  // if it has one
-  std::function<judgement(value_id, const any_value&, const any_value&, comparison&)> judge;
+  std::function<judgement(value_id, grade, const any_value&, const any_value&, comparison&)> judge;
+  std::vector<grade> grades;  // by node; empty if no op is coarse
   std::function<void(std::vector<node_id>&, std::ptrdiff_t, std::ptrdiff_t)> exclude;
   std::function<void(const region_ids&, std::span<const any_value>, const std::string&)> export_region;
   std::function<std::vector<std::string>()> passes;
@@ -32,6 +43,7 @@ struct binding {
   std::function<void(const any_value&, const std::function<void(const tensor_view&)>&)>
       for_each_view;  // of an opened value
   std::function<std::string(node_id)> attributes, constant_type;
+  std::function<std::vector<std::string>(const any_value&)> type_names;  // of the tensors of an opened value
   std::vector<std::string> ignored_traits;
   std::vector<bool> supported;  // by node
   std::function<void(const step&)> on_step;
@@ -39,6 +51,7 @@ struct binding {
   std::function<void(std::span<const any_value>)> on_reference;  // gets all its values, by id
   std::function<void()> on_lost;                                 // the failures since the candidate last ran are void
   failure_filter same_failure;
+  stored_runs stored;
   std::optional<std::string> start, end;
   search_settings settings;
   budget limits;
@@ -96,10 +109,24 @@ binding bind_types(const indexed_graph<G>& whole, const std::vector<const T*>& i
   for (const char* complaint : {check_graph_traits<G>(), check_tensor_traits<T>()}) {
     if (complaint != nullptr) out.ignored_traits.emplace_back(complaint);
   }
-  out.judge = [graph = out.graph, compare = chosen.compare](value_id v, const any_value& e, const any_value& a,
-                                                            comparison& figures) {
-    return compare(*static_cast<const T*>(e.get()), *static_cast<const T*>(a.get()), graph->name(v), figures);
+  std::vector<coarse_ops<G, T>> by_grade{{{}, chosen.compare}};
+  for (const coarse_ops<G, T>& kind : chosen.coarse) {
+    numbering<node_of<G>> members;
+    for (const auto& handle : kind.ops) members.add(handle);
+    if (!kind.ops.empty()) out.grades.resize(out.graph->node_count());
+    for (const node_id n : out.graph->ops()) {
+      if (members.find(whole.handle(n))) out.grades[to_index(n)] = static_cast<grade>(by_grade.size());
+    }
+    by_grade.push_back({{}, kind.compare, kind.rounding});
+  }
+  out.judge = [graph = out.graph, by_grade](value_id v, grade g, const any_value& e, const any_value& a,
+                                            comparison& figures) {
+    judgement verdict =
+        by_grade[g].compare(*static_cast<const T*>(e.get()), *static_cast<const T*>(a.get()), graph->name(v), figures);
+    verdict.coarse_rounding = by_grade[g].rounding;
+    return verdict;
   };
+  out.type_names = [](const any_value& v) { return type_names_of(*static_cast<const T*>(v.get())); };
   if (chosen.exclude) out.exclude = bind_exclusion(whole, chosen.exclude);
   if (chosen.export_region) {
     out.export_region = [whole, hook = chosen.export_region](const region_ids& ids, std::span<const any_value> values,

@@ -16,6 +16,7 @@ struct observation {
   std::vector<any_value> values;
   std::vector<judgement> judgements;
   std::shared_ptr<const comparison> nearest_miss{};  // of a whole graph's passing outputs, the furthest off
+  std::optional<outcome> unless_loosened{};          // how those would fail, but for the tolerance of coarse ops
 
   [[nodiscard]] bool ran() const { return result.kind == status::pass || result.kind == status::mismatch; }
 
@@ -59,11 +60,19 @@ class candidate_runs {
     return interpret(region, try_to_run(candidate, *region, reference_.gather(region->inputs)));
   }
 
+  /// With some passes off. That is no probe either, but comes out of their budget.
+  observation run_without(const std::vector<std::string>& passes, const std::shared_ptr<const region_ids>& region) {
+    check_budget();
+    ++pass_runs;
+    return run_uncounted(bound_.candidate_without(passes), region);
+  }
+
   [[nodiscard]] bool is_ready(const region_ids& region) const { return ready_.contains({region.ops, region.outputs}); }
 
   /// Runs regions side by side on the reference's values, and keeps the results for `run`.
   void run_ahead(std::vector<region_ids> regions) {
-    if (bound_.limits.probes) regions.resize(std::min(regions.size(), *bound_.limits.probes - standing.probes));
+    if (bound_.limits.probes)
+      regions.resize(std::min(regions.size(), *bound_.limits.probes - standing.probes - pass_runs));
     if (regions.size() < 2) return;
     for (const region_ids& region : regions) count(region);
     std::vector<attempt> attempts(regions.size());
@@ -92,7 +101,7 @@ class candidate_runs {
   }
 
   progress standing;
-  std::size_t ops_compiled = 0;
+  std::size_t ops_compiled = 0, pass_runs = 0;
 
  private:
   struct attempt {
@@ -100,11 +109,15 @@ class candidate_runs {
     std::exception_ptr thrown;
   };
 
-  void count(const region_ids& region) {
+  void check_budget() const {
     clock_.check();
-    if (bound_.limits.probes && standing.probes >= *bound_.limits.probes)
+    if (bound_.limits.probes && standing.probes + pass_runs >= *bound_.limits.probes)
       throw out_of_budget("the probe budget ran out");
     if (bound_.on_progress) bound_.on_progress(standing);
+  }
+
+  void count(const region_ids& region) {
+    check_budget();
     ++standing.probes;
     ops_compiled += region.ops.size();
   }

@@ -13,6 +13,7 @@ struct healing {
   outcome result;
   std::vector<outcome> refusals;  // of parts of earlier plans, which this one cuts round
   std::size_t passes = 0;
+  bool is_loosened = false;  // it passed only by the tolerance of coarse ops
 };
 
 /// Runs the graph really split, with some units on the reference, and judges its outputs.
@@ -115,6 +116,7 @@ class healer {
     whole.result.region = oracle_.probe_whole().region;
     whole.values = reference.gather(whole.result.region->outputs, computed);
     oracle_.assess(whole);
+    known.is_loosened = whole.unless_loosened.has_value();
     for (const run_id part : whole.result.passed() ? parts : std::vector<run_id>()) oracle_.log.excuse(part);
     return finish(whole.result), false;
   }

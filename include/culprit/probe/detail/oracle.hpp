@@ -56,6 +56,15 @@ class oracle : public region_runner {
     }
   }
 
+  /// A run with some of the candidate's passes off, which the log does not hold.
+  outcome run_without(const std::vector<std::string>& passes, const std::shared_ptr<const region_ids>& region) {
+    observation seen = candidate().run_without(passes, region);
+    if (seen.ran()) assess(seen);
+    const std::string off = passes.size() == 1 ? printable(passes.front()) : std::to_string(passes.size()) + " passes";
+    if (bound().on_step) bound().on_step({steps.size(), "cure", seen.result, "with " + off + " turned off"});
+    return seen.result;
+  }
+
   /// With several jobs, runs at once the next few probes that a search expects to make.
   /// `upcoming(i)` gives the i-th, and the first is the one that it is about to ask for.
   void look_ahead(std::size_t count, const std::function<region_key(std::size_t)>& upcoming) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <culprit/graph/detail/units.hpp>
 #include <culprit/probe/detail/binding.hpp>
+#include <culprit/probe/detail/grades.hpp>
 #include <exception>
 #include <optional>
 #include <string>
@@ -19,6 +20,17 @@ class stopwatch {
   explicit stopwatch(budget limits) : limits_(std::move(limits)) {}
 
   [[nodiscard]] std::chrono::duration<double> elapsed() const { return std::chrono::steady_clock::now() - start_; }
+
+  [[nodiscard]] bool has_run_out() const {
+    return (limits_.cancelled && limits_.cancelled()) || (limits_.time && elapsed() >= *limits_.time);
+  }
+
+  /// For a search that follows.
+  [[nodiscard]] budget left() const {
+    budget out = limits_;
+    if (out.time) *out.time -= elapsed();
+    return out;
+  }
 
   void check() const {
     if (limits_.cancelled && limits_.cancelled()) throw out_of_budget("the search was cancelled");
@@ -93,12 +105,27 @@ class reference_run {
   /// Whether its outputs for the whole graph differ from those that it gave with every value exposed.
   [[nodiscard]] bool depends_on_exposure() const { return depends_on_exposure_; }
 
+  /// Whether it does so where no coarse op explains that: a backend may keep more digits than a type has.
+  [[nodiscard]] bool rewrites() const { return rewrites_; }
+
+  /// For a reference that makes the candidate's own rewrite. Exposing every value keeps it from that.
+  void expose_all() {
+    exposes_all_ = true;
+    depends_on_exposure_ = rewrites_ = false;
+    plain_ = gather(whole().second);
+  }
+
+  [[nodiscard]] bool exposes_all() const { return exposes_all_; }
+
   /// Runs a region again. Nothing if the reference refuses it; `why` then has its message.
   std::optional<std::vector<any_value>> rerun(const region_ids& region, std::span<const any_value> inputs,
                                               std::string* why = nullptr) const {
     clock_.check();
     try {
-      return bound_.reference(region, inputs);
+      if (!exposes_all_) return bound_.reference(region, inputs);
+      std::vector<any_value> values = bound_.reference(fully_exposed(*bound_.graph, region), inputs);
+      values.resize(region.outputs.size());
+      return values;
     } catch (...) {
       const outcome refusal = current_failure();
       if (why != nullptr) *why = refusal.message;
@@ -113,10 +140,13 @@ class reference_run {
     std::string why;
     plain_ = rerun(whole, gather(whole.inputs), &why);
     if (!plain_) throw reference_error(failure_of_whole + printable(why));
+    const std::vector<grade> grades = grades_among(bound_, whole.ops, whole.outputs);
     for (std::size_t i = 0; i < whole.outputs.size(); ++i) {
       comparison figures;
       const value_id v = whole.outputs[i];
-      if (!bound_.judge(v, (*plain_)[i], (*this)[v], figures).passed) depends_on_exposure_ = true;
+      if (bound_.judge(v, grades[i], (*plain_)[i], (*this)[v], figures).passed) continue;
+      depends_on_exposure_ = true;
+      rewrites_ = rewrites_ || grades[i] == 0;
     }
   }
 
@@ -147,7 +177,8 @@ class reference_run {
   const stopwatch& clock_;
   std::vector<any_value> values_;
   mutable std::optional<std::vector<any_value>> plain_;
-  mutable bool depends_on_exposure_ = false;
+  mutable bool depends_on_exposure_ = false, rewrites_ = false;
+  bool exposes_all_ = false;
 };
 
 }  // namespace culprit::detail

@@ -23,6 +23,7 @@ class region_runner {
   [[nodiscard]] const binding& bound() const { return bound_; }
   [[nodiscard]] const graph_index& graph() const { return *bound_.graph; }
   [[nodiscard]] const reference_run& reference() const { return reference_; }
+  [[nodiscard]] reference_run& reference() { return reference_; }
   [[nodiscard]] candidate_runs& candidate() { return candidate_; }
 
   const unit_graph& units() {
@@ -30,31 +31,34 @@ class region_runner {
     return *units_;
   }
 
-  [[nodiscard]] judgement judge(value_id v, const any_value& expected, const any_value& actual) const {
+  [[nodiscard]] judgement judge(value_id v, grade g, const any_value& expected, const any_value& actual) const {
     comparison figures;
-    return expected == actual ? judgement{} : bound_.judge(v, expected, actual, figures);
+    return expected == actual ? judgement{} : judge(v, g, expected, actual, figures);
   }
 
-  /// Judges the values of an observation.
+  /// Judges the values of an observation. Those of a trace are held to the precision of their own ops.
   void assess(observation& seen, bool is_trace = false) {
-    outcome& out = seen.result;
-    const std::vector<any_value> expected =
-        is_trace ? reference_.gather(out.region->outputs) : reference_.expected_of(*out.region);
-    const bool is_whole = !is_trace && out.region->ops.size() == graph().ops().size();
-    seen.judgements.reserve(seen.values.size());
-    for (std::size_t i = 0; i < seen.values.size(); ++i) {
-      const value_id v = out.region->outputs[i];
-      comparison figures;
-      const judgement& verdict = seen.judgements.emplace_back(bound_.judge(v, expected[i], seen.values[i], figures));
-      out.score = i == 0 ? verdict.score : std::max(out.score, verdict.score);
-      if (!verdict.passed) {
-        add_mismatch(out, v, std::move(figures));
-      } else if (is_whole && figures.elements > 0 && (!seen.nearest_miss || figures.nmse > seen.nearest_miss->nmse)) {
-        seen.nearest_miss = std::make_shared<const comparison>(std::move(figures));
-      }
+    const region_ids& region = *seen.result.region;
+    const bool is_whole = !is_trace && region.ops.size() == graph().ops().size();
+    std::vector<grade> grades =
+        grades_among(bound_, is_trace ? std::span<const node_id>() : region.ops, region.outputs);
+    for (std::size_t i = 0; is_trace && i < grades.size(); ++i)
+      grades[i] = own_grade(bound_, graph().producer(region.outputs[i]));
+    judge_all(seen, grades, is_trace ? reference_.gather(region.outputs) : reference_.expected_of(region));
+    if (is_whole && seen.result.passed() && reference_.rewrites()) {
+      reference_.expose_all();
+      judge_all(seen, grades, reference_.expected_of(region));
     }
-    candidate_.apply_filter(out);
+    if (is_whole && seen.result.passed() && !bound_.grades.empty()) {
+      observation strict{{.region = seen.result.region}, seen.values, {}};
+      judge_all(strict, std::vector<grade>(grades.size()), reference_.gather(region.outputs));
+      if (!strict.result.passed()) seen.unless_loosened = strict.result;
+    }
+    candidate_.apply_filter(seen.result);
   }
+
+  /// A comparison may judge only what the graph returns. Inner values then fail by the default rule.
+  bool judges_inner_values = false;
 
   void export_failure(const region_ids& region, const value_map& instead) const {
     if (!bound_.export_region) return;
@@ -72,6 +76,30 @@ class region_runner {
   }
 
  private:
+  judgement judge(value_id v, grade g, const any_value& expected, const any_value& actual, comparison& figures) const {
+    judgement out = bound_.judge(v, g, expected, actual, figures);
+    if (out.is_far && judges_inner_values && !graph().is_returned(v)) out.passed = false;
+    return out;
+  }
+
+  void judge_all(observation& seen, const std::vector<grade>& grades, const std::vector<any_value>& expected) const {
+    outcome& out = seen.result;
+    const bool is_whole = out.region->ops.size() == graph().ops().size();
+    seen.judgements.clear();
+    for (std::size_t i = 0; i < seen.values.size(); ++i) {
+      const value_id v = out.region->outputs[i];
+      comparison figures;
+      const judgement& verdict =
+          seen.judgements.emplace_back(judge(v, grades[i], expected[i], seen.values[i], figures));
+      out.score = i == 0 ? verdict.score : std::max(out.score, verdict.score);
+      if (!verdict.passed) {
+        add_mismatch(out, v, std::move(figures));
+      } else if (is_whole && figures.elements > 0 && (!seen.nearest_miss || figures.nmse > seen.nearest_miss->nmse)) {
+        seen.nearest_miss = std::make_shared<const comparison>(std::move(figures));
+      }
+    }
+  }
+
   /// The part of one window that a value fills.
   [[nodiscard]] double load_of(value_id v) const {
     double load = bound_.window_values == 0 ? 0 : 1 / static_cast<double>(bound_.window_values);
@@ -118,7 +146,7 @@ class region_runner {
   void drop_identical(observation& seen) const {
     for (std::size_t i = 0; i < seen.values.size(); ++i) {
       const value_id v = seen.result.region->outputs[i];
-      if (reference_[v] && judge(v, reference_[v], seen.values[i]).identical) seen.values[i] = reference_[v];
+      if (reference_[v] && judge(v, 0, reference_[v], seen.values[i]).identical) seen.values[i] = reference_[v];
     }
   }
 

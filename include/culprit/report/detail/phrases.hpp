@@ -63,10 +63,14 @@ inline std::string headline(const report& r) {
   }
   if (!r.stopped.empty()) return r.stopped;
   if (!r.obstacle.empty()) return abridged(r.obstacle, 400);
-  if (r.whole && r.whole->kind == status::invalid && r.culprits.empty())
-    return "the candidate does not support the graph";
-  if (r.whole && r.whole->unwanted && r.culprits.empty())
-    return "the graph fails, but not in the way that was asked for";
+  if (r.reason == reason::nothing_compared) return "the outputs held nothing to compare";
+  if (r.reason == reason::unsupported)
+    return r.whole->passed() ? "the graph passes only by the tolerance of its coarse ops, and the candidate does not "
+                               "run the others without them"
+                             : "the candidate does not support the graph";
+  if (r.reason == reason::other_failure) return "the graph fails, but not in the way that was asked for";
+  if (r.whole && r.whole->passed())
+    return "the graph passes only by the tolerance of its coarse ops, and the others fail without them";
   if (r.healed && r.healed->passed()) return "the plan passes, but a failing region could not be narrowed to its cause";
   return r.culprits.empty() ? "the graph fails, and no node was shown to be the cause"
                             : "the graph still fails with these nodes on the reference";
@@ -185,7 +189,10 @@ inline std::string remarks_text(const graph_index& graph, const finding& found) 
   if (!found.victims.empty()) out += ", which is not its own";
   if (found.failure != found.evidence.kind)
     add("in the graph, the failure is a " + std::string(to_string(found.failure)));
-  if (found.nodes.size() > 1) add(found.minimal ? "no op or fusion group can be dropped" : "not narrowed further");
+  if (!found.untested.empty())
+    add("not tested apart, since the rest does not run without them: " + nodes_text(graph, found.untested, 16));
+  if (found.nodes.size() > 1 && found.untested.empty())
+    add(found.minimal ? "no op or fusion group can be dropped" : "not narrowed further");
   if (found.cure)
     add(found.cure->empty() ? "turning off the candidate's passes does not help"
                             : "cured by turning off: " + cure_text(found.cure));
@@ -198,14 +205,20 @@ inline std::string proof_text(const report& r) {
          " on the reference";
 }
 
-/// How near a clean graph came to failing.
+/// How near a clean graph came to failing, or a drifting one to passing.
 inline std::string margin_text(const report& r) {
-  if (!r || !r.whole) return "";
+  if ((!r && r.verdict != verdict::drift) || !r.whole) return "";
   const std::string rule = "by the rule " + printable(r.rule);
   const comparison* figures = r.whole->difference.get();
-  if (figures == nullptr) return rule + ", the largest error is " + brief(r.whole->score);
+  if (figures == nullptr || !figures->problem.empty()) return rule + ", the largest error is " + brief(r.whole->score);
   return rule + ", the largest absolute error is " + brief(figures->max_abs_error) + ", with the NMSE " +
          brief(figures->nmse) + " and the cosine " + brief(figures->cosine, 8);
+}
+
+inline std::string amplifier_text(const report& r) {
+  if (!r.amplifier) return "";
+  return node_text(*r.graph, r.amplifier->node) + " turns a relative error of " + brief(r.amplifier->from) + " into " +
+         (r.amplifier->to == infinity ? "another result" : brief(r.amplifier->to));
 }
 
 inline std::string cost_text(const report& r) {
@@ -225,6 +238,7 @@ inline std::string advice_text(const report& r) {
     case verdict::unexplained: break;
   }
   if (!r.stopped.empty()) return "search again with a larger budget; a work folder keeps the probes between searches";
+  if (r.reason == reason::nothing_compared) return "search again with other inputs";
   if (!r.obstacle.empty())
     return r.smallest_failing ? "give the candidate more room, or run the graph in smaller parts"
                               : "mend the candidate's setup, and search again; a work folder keeps the probes that ran";

@@ -34,6 +34,7 @@ inline void write_sources(std::ostream& out, const report& r) {
     out << "  " << brief(100 * source.share, 3) << "% " << node_text(*r.graph, source.node) << ", which adds "
         << brief(source.added) << '\n';
   }
+  if (r.amplifier) out << "amplified: " << amplifier_text(r) << '\n';
   std::vector<node_id> harmless;
   for (const error_source& source : r.harmless) harmless.push_back(source.node);
   if (!harmless.empty()) out << "harmless differences: " << nodes_text(*r.graph, harmless, most) << '\n';
@@ -65,7 +66,8 @@ std::ostream& operator<<(std::ostream& out, const report& r) {
   if (r.whole && !r.whole->passed() && entries.size() < 3)
     out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
   if (r.matching) out << "matched: " << detail::matching_text(r) << '\n';
-  if (r) out << "margin: " << detail::margin_text(r) << '\n';
+  if (const std::string margin = detail::margin_text(r); !margin.empty()) out << "margin: " << margin << '\n';
+  if (r && !r.covered.empty()) out << "covered: " << detail::printable(r.covered) << '\n';
   if (const std::string cure = detail::cure_text(r.cure); !cure.empty())
     out << "cure: the whole graph passes with this turned off: " << cure << '\n';
   for (const std::string& warning : r.warnings) out << "warning: " << warning << '\n';

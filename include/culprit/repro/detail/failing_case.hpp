@@ -23,11 +23,21 @@ void for_each_failing_case(const std::filesystem::path& folder, const indexed_gr
                            const auto& write) {
   if (whole.index().node_count() != r.graph->node_count()) throw bad_input("the report is of another graph");
   check_bundle_folder(folder);
+  const auto exposing_all = [&](const region<G>& part, arguments<T> given) {
+    std::vector<T> results = reference.run(region<G>(whole, fully_exposed(whole.index(), part.ids())), given);
+    while (results.size() > part.outputs().size()) results.pop_back();
+    return results;
+  };
+  const any_backend<G, T> trusted = r.reference_exposed ? any_backend<G, T>(exposing_all) : reference;
   constexpr std::size_t attempts_if_flaky = 20;
   const auto take = [&](const std::string& name, const finding* found, const outcome& evidence) {
     failing_case<G, T> out{folder / name, found, region<G>(whole, *evidence.region), {}, {}, common};
-    out.inputs = inputs_of(out.part, inputs, reference);
-    out.expected = reference.run(out.part, lend(out.inputs));
+    out.inputs = inputs_of(out.part, inputs, trusted);
+    out.expected = trusted.run(out.part, lend(out.inputs));
+    // A comparison of the user's may not judge this value at all.
+    if (std::holds_alternative<std::monostate>(out.label.rule) && evidence.difference &&
+        evidence.difference->limit.rtol > 0 && evidence.difference->typical > 0)
+      out.label.rule = rules::scaled{evidence.difference->limit.rtol};
     out.label.attempts = r.intermittent ? attempts_if_flaky : 1;
     set_failure(out.label, whole.index(), evidence);
     write(out);

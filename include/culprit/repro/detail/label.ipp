@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <culprit/judge/detail/documents.hpp>
+#include <culprit/report/sending.hpp>
 #include <culprit/repro/detail/machine.hpp>
 #include <culprit/repro/label.hpp>
 
@@ -49,6 +50,8 @@ void write_label(const std::filesystem::path& folder, bundle_label& label,
     label.machine = machine_facts();
     label.environment = relevant_environment();
   }
+  label.message = for_sending(label.message);
+  label.log = for_sending(label.log);
   text_map files;
   const auto add = [&](const fs::path& file) {
     if (fs::is_regular_file(file)) files[file.lexically_relative(folder).generic_string()] = hash_of_file(file);

@@ -83,6 +83,12 @@ class journal {
   /// would be replayed once it is back.
   void drop_latest_failures() { cut_to(sound_bytes_); }
 
+  /// Drops every run. `start` must follow.
+  void discard() {
+    cut_to(0);
+    earlier_.clear();
+  }
+
   /// Drops all that this search has added.
   void drop_appended() { cut_to(first_bytes_); }
 

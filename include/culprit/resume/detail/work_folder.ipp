@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <culprit/isolate/detail/temporary_folder.hpp>
 #include <culprit/resume/detail/journal.hpp>
 #include <culprit/resume/detail/value_cache.hpp>
 #include <culprit/resume/work_folder.hpp>
@@ -20,8 +22,9 @@ class workplace {
         temporary_(chosen_.path.empty() ? std::make_unique<temporary_folder>() : nullptr),
         journal_(chosen_.path.empty() ? nullptr : std::make_unique<journal>(chosen_.path)),
         cache(temporary_ ? temporary_->path() : chosen_.path / "store", codec, share()) {
-    // What a search that was killed may have left.
     if (!journal_) return;
+    check_is_own_note(chosen_.path / "smallest.json");
+    // What a search that was killed may have left.
     std::error_code absent;
     for (const auto& file : std::filesystem::directory_iterator(chosen_.path / "store" / "data", absent)) {
       const bool is_draft =
@@ -45,6 +48,7 @@ class workplace {
     for (const std::string& pass : passes_off) what.push_back(escaped(pass));
     const std::string key = hash_of(what.dump());
     while (const std::optional<document> earlier = journal_->take(key)) {
+      has_replayed = true;
       if (auto values = replay(*earlier)) return std::move(*values);
     }
     std::vector<any_value> results;
@@ -79,6 +83,13 @@ class workplace {
     if (!note.empty() && chosen_.on_note) chosen_.on_note(note);
   }
 
+  void discard_journal() {
+    journal_->discard();
+    has_replayed = has_failed_ = false;
+    smallest_ = SIZE_MAX;
+    if (chosen_.on_note) chosen_.on_note("starting afresh, because a stored failure no longer fails");
+  }
+
   void forget_loss() {
     if (journal_) journal_->drop_latest_failures();
   }
@@ -99,6 +110,14 @@ class workplace {
   }
 
  private:
+  static void check_is_own_note(const std::filesystem::path& file) {
+    std::error_code absent;
+    if (!std::filesystem::exists(file, absent)) return;
+    const document note = document::parse(read_file(file), nullptr, false);
+    if (!note.contains("version") || !note.contains("failure"))
+      throw bad_input(quote(file.string()) + " is not culprit's, and would be replaced; expected another work folder");
+  }
+
   document digests(std::span<const any_value> values) {
     document out = document::array();
     for (const any_value& value : values) out.push_back(value ? cache.digest(value) : "");
@@ -126,6 +145,7 @@ class workplace {
 
  public:
   value_cache cache;
+  std::atomic<bool> has_replayed = false;
 };
 
 }  // namespace detail
@@ -156,11 +176,15 @@ void work_folder::attach(detail::binding& bound, detail::value_codec codec) cons
   bound.candidate_without = [=](const std::vector<std::string>& names) {
     return journalled(plain->candidate_without(names), names);
   };
-  bound.judge = [=](value_id v, const any_value& expected, const any_value& actual, comparison& figures) {
-    return plain->judge(v, place->cache.open(expected), place->cache.open(actual), figures);
+  bound.judge = [=](value_id v, detail::grade g, const any_value& expected, const any_value& actual,
+                    comparison& figures) {
+    return plain->judge(v, g, place->cache.open(expected), place->cache.open(actual), figures);
   };
   bound.on_reference = [=](values all) { place->open_journal(all, plain->rule); };
   bound.on_lost = [=] { place->forget_loss(); };
+  bound.stored = {[=] { return place->has_replayed.load(); },
+                  [=](const region_ids& region, values inputs) { return place->run(plain->candidate, region, inputs); },
+                  [=] { place->discard_journal(); }};
   bound.on_step = [=](const step& s) {
     place->forget_if_clean(s.result);
     place->keep_if_smallest(s.result);

@@ -3,6 +3,7 @@
 #include <culprit/search/detail/drift_plan.hpp>
 #include <culprit/search/detail/locate_error.hpp>
 #include <culprit/search/detail/mismatch_search.hpp>
+#include <culprit/search/detail/stages.hpp>
 #include <culprit/search/detail/unsupported.hpp>
 #include <optional>
 #include <set>
@@ -43,6 +44,7 @@ class adaptive_driver {
       const std::optional<outcome> unsplit = is_split_due || standings_.healed_count() == 0 ? std::nullopt : run_rest();
       const std::size_t before = standings_.healed_count();
       outcome failure = unsplit ? *unsplit : run_healed();
+      if (failure.passed() && is_loosened_ && explain_stage()) continue;
       if (!failure.failed()) return std::nullopt;
       is_split_due = false;
       // The rest in one piece stands in for a whole graph that was refused.
@@ -63,9 +65,22 @@ class adaptive_driver {
       out_.passes_needed = healed_passes_needed(oracle_, standings_.convicted());
       outcome result = standings_.healed_count() == 0 ? oracle_.probe_whole().result()
                                                       : healer_.heal(standings_.healed(), out_.passes_needed).result;
+      is_loosened_ = standings_.healed_count() == 0 ? oracle_.probe_whole().seen().unless_loosened.has_value()
+                                                    : healer_.heal(standings_.healed(), out_.passes_needed).is_loosened;
       context_.mismatch.check_revision();
       if (!is_refused || result.kind != status::invalid || !unsupported_.set_aside(*result.region)) return result;
     }
+  }
+
+  /// For a graph that passes only by the tolerance of its coarse ops. True if some of the others were dealt with.
+  bool explain_stage() {
+    const std::optional<failing_set> stage = failing_stage(context_.mismatch, standings_.suspects());
+    if (!stage || !context_.mismatch.shows(stage->probe->main())) return false;
+    const std::size_t before = standings_.suspects().size();
+    mismatches_.explain(stage->units);
+    for (const unit u : mismatches_.drifts ? context_.mismatch.wrong_units(stage->probe->seen()) : unit_list())
+      standings_.excuse(u, stage->result().score);
+    return standings_.suspects().size() < before;
   }
 
   /// All suspects in one piece, unless the culprits so far account for the whole failure.
@@ -179,6 +194,7 @@ class adaptive_driver {
     if (!mismatches_.drifts && !is_slight && !adds_rounding) return;
     const drift_analysis analysis(oracle_, context_.replay, *latest);
     out_.drift = analysis.ranking();
+    if (analysis.amplifier()) out_.amplifier = analysis.amplifier();
     const auto cure = drift_planner(oracle_, healer_, analysis, standings_.healed(), out_.passes_needed).find();
     if (!cure) return;
     standings_.heal_without_blame(*cure);
@@ -196,7 +212,7 @@ class adaptive_driver {
   mismatch_search mismatches_;
   unsupported_units unsupported_;
   std::size_t generalized_ = 0, rechecks_ = 0;
-  bool has_met_victim_ = false;
+  bool has_met_victim_ = false, is_loosened_ = false;
   bool wrong_values_lead_nowhere_ = false;  // following one, during the search for an error, found no culprit
 };
 

@@ -6,6 +6,7 @@
 #include <culprit/search/detail/passes.hpp>
 #include <culprit/search/detail/prove.hpp>
 #include <culprit/search/detail/review.hpp>
+#include <culprit/search/detail/stages.hpp>
 #include <culprit/search/detail/uncomputed.hpp>
 #include <culprit/search/detail/warnings.hpp>
 #include <functional>
@@ -30,11 +31,10 @@ inline std::optional<outcome> smallest_failing(const report& r) {
   return *smallest;
 }
 
-/// More than rounding could add up to: an error of half the output's size, or one that is no number.
-inline bool is_gross(const observation& whole) {
-  return !whole.ran() || ranges::any_of(whole.judgements, [](const judgement& j) {
-    return !j.passed && (j.score == infinity || (j.floating && j.error > 0.5));
-  });
+/// More than rounding could add up to: an error that is no number, or half the size of an output that no coarse op
+/// feeds.
+inline bool is_gross(const judgement& j) {
+  return !j.passed && (j.score == infinity || (j.floating && j.error > 0.5 && j.coarse_rounding == 0));
 }
 
 /// A policy, whoever wrote it, may name only nodes that were in a probe that failed.
@@ -62,16 +62,16 @@ class conclusion {
   conclusion(prober& p, const named_policy& policy)
       : prober_(p), state_(prober_state::of(p)), oracle_(state_.runs), policy_(policy) {}
 
-  report reach() && {
+  /// Nothing if the answer rests on stored runs that no longer hold.
+  std::optional<report> reach() && {
     oracle_.policy = policy_.name;
     oracle_.takes_runs_as_they_come = false;
     until_stopped([&] {
       if (oracle_.reference().whole().second.empty() && !oracle_.graph().outputs().empty()) {
         report_.whole = run_uncomputed(oracle_);
-      } else if (!run_whole()) {
+      } else if (!run_whole() || unearned({})) {
         // It throws if the reference fails as the candidate did, and runs only with its values exposed.
         static_cast<void>(oracle_.reference().expected_of(*report_.whole->region));
-        report_.cure = passes_.find_cure(report_.whole->region, oracle_.passes_needed());
         search_and_heal();
       }
     });
@@ -86,8 +86,10 @@ class conclusion {
     // The runs of a proof may be the ones that show an error to be an outage.
     std::erase_if(report_.culprits,
                   [&](const finding& f) { return oracle_.log.nature_of(f.examined->symptom) == nature::outage; });
-    until_stopped([&] { find_cures(); });
+    if (is_going_on()) until_stopped([&] { is_stale_ = !stored_failures_hold(); });
+    if (is_stale_) return std::nullopt;
     decide_verdict();
+    find_cures();
     fill_in();
     return std::move(report_);
   }
@@ -113,7 +115,39 @@ class conclusion {
   /// True if it passes. An error of it may later prove to have been an outage.
   bool run_whole() {
     report_.whole = oracle_.probe_whole().result();
+    if (report_.whole->passed() && !oracle_.graph().ops().empty())
+      report_.whole = oracle_.probe(oracle_.reference().whole(), clean_runs).result();
     return report_.whole->passed();
+  }
+
+  /// If the graph passes with `healed` on the reference, but only by the tolerance of its coarse ops: the run of the
+  /// other ops that stands against that.
+  std::optional<outcome> unearned(const unit_list& healed) {
+    if (healed.empty() ? !oracle_.probe_whole().seen().unless_loosened : !state_.healing.heal(healed).is_loosened)
+      return std::nullopt;
+    unit_list rest = oracle_.units().touched_by(oracle_.graph().ops());
+    std::erase_if(rest, [&](unit u) { return ranges::binary_search(healed, u); });
+    for (const error_source& source : found_.harmless) std::erase(rest, oracle_.units().of(source.node));
+    search_context context(state_, rest, {}, found_);
+    std::optional<failing_set> stage;
+    context.until_settled([&] { stage = failing_stage(context.mismatch, rest); });
+    return stage ? std::optional(stage->result()) : std::nullopt;
+  }
+
+  /// The candidate may have been mended in ways that a work folder cannot see.
+  bool stored_failures_hold() {
+    const stored_runs& stored = oracle_.bound().stored;
+    if (!stored.were_used || !stored.were_used()) return true;
+    const auto fails_again = [&](const outcome& failure) {
+      for (std::size_t run = 0; run < std::max(found_.passes_needed, oracle_.passes_needed()); ++run) {
+        observation seen = oracle_.candidate().run_uncounted(stored.candidate, failure.region);
+        if (seen.ran()) oracle_.assess(seen);
+        if (seen.result.kind == failure.kind) return true;
+      }
+      return false;
+    };
+    if (report_.culprits.empty()) return fails_again(found_.unproved.value_or(*report_.whole));
+    return std::ranges::all_of(report_.culprits, fails_again, &finding::evidence);
   }
 
   void search_and_heal() {
@@ -129,7 +163,7 @@ class conclusion {
     take_unexamined();
     if (!suspects_.empty()) suspect_review(state_, found_).run(suspects_);
     set_aside_unwanted(found_);
-    if (run_whole()) {
+    if (run_whole() && !oracle_.probe_whole().seen().unless_loosened) {
       found_ = {};
     } else if (found_.obstacle.empty()) {
       heal();
@@ -157,13 +191,17 @@ class conclusion {
       append(ops, f.nodes);
       convicted.push_back(f.examined);
     }
-    if (ops.empty()) return;
+    if (ops.empty()) {
+      if (report_.whole->passed() && !found_.unproved) found_.unproved = unearned({});
+      return;
+    }
     const unit_list healed = oracle_.units().touched_by(ops);
     found_.passes_needed = std::max(found_.passes_needed, healed_passes_needed(oracle_, convicted));
     const healing& result = state_.healing.heal(healed, found_.passes_needed);
     if (result.result.passed() && !result.refusals.empty()) check_widened_plan(result, healed);
     report_.healed = result.result;
     report_.plan = result.plan;
+    if (result.result.passed() && found_.drift.empty() && !found_.unproved) found_.unproved = unearned(healed);
   }
 
   /// A plan that was widened round refused cuts may hide another fault among the ops that it took in.
@@ -188,8 +226,12 @@ class conclusion {
 
   void convict_if_proved(finding examined) {
     std::variant<proof, std::string> result("the search ended before a control was run");
-    if (!is_lost_ || controls_of(oracle_, examined.examined->set).passes > 0)
+    if (!examined.untested.empty() && !has_passed_healed()) {
+      result = "the rest could not be run without " + quote(oracle_.graph().name(examined.untested.front())) +
+               ", and the graph was not seen to pass without them all";
+    } else if (!is_lost_ || controls_of(oracle_, examined.examined->set).passes > 0) {
       until_stopped([&] { result = prove(oracle_, *examined.examined, blamed_); });
+    }
     if (const auto* reason = std::get_if<std::string>(&result)) {
       if (!found_.unproved) found_.unproved = examined.evidence;
       return doubt_of(examined, *reason);
@@ -210,24 +252,51 @@ class conclusion {
     report_.culprits.push_back(std::move(proved));
   }
 
-  void find_cures() {
-    // The candidate may have turned out flaky since the whole graph's cure was found, or lost.
-    const bool is_in_doubt = oracle_.is_unsteady || is_lost_ || (report_.whole && report_.whole->passed());
-    if (is_in_doubt) report_.cure.reset();
-    if (!is_going_on() || report_.whole->passed()) return;
-    if (is_in_doubt)
-      report_.cure = passes_.find_cure(report_.whole->region, std::max(found_.passes_needed, oracle_.passes_needed()));
+  /// A budget that ends here takes nothing from the verdict.
+  void find_cures() try {
+    if (!is_going_on() || report_.verdict == verdict::clean) return;
+    const std::size_t passes = std::max(found_.passes_needed, oracle_.passes_needed());
+    const outcome& whole = oracle_.probe_whole().result();
+    if (!whole.passed()) report_.cure = passes_.find_cure(whole, passes);
     for (finding& f : report_.culprits) {
-      if (has_passed_healed()) f.cure = passes_.find_cure(f.evidence.region, found_.passes_needed);
+      if (has_passed_healed()) f.cure = passes_.find_cure(f.evidence, passes);
     }
+  } catch (const out_of_budget& stop) {
+    report_.warnings.push_back(std::string("the search for a cure was cut short: ") + stop.what());
   }
 
   void decide_verdict() {
-    if (!is_going_on()) return;
-    if (report_.whole->passed()) report_.verdict = verdict::clean;
-    if (!has_passed_healed() || found_.unproved) return;
-    if (!found_.drift.empty() && !is_gross(oracle_.probe_whole().seen())) report_.verdict = verdict::drift;
-    if (!report_.culprits.empty()) report_.verdict = verdict::found;
+    report_.reason = reason_for_no_verdict();
+    const bool passes = report_.whole && report_.whole->passed();
+    if (passes && !report_.culprits.empty())
+      report_.whole = oracle_.probe_whole().seen().unless_loosened.value_or(*report_.whole);
+    if (report_.reason == reason::none)
+      report_.verdict = !report_.culprits.empty() ? verdict::found : passes ? verdict::clean : verdict::drift;
+  }
+
+  reason reason_for_no_verdict() {
+    if (!report_.stopped.empty()) return reason::budget;
+    if (is_lost_) return reason::candidate_lost;
+    if (!found_.obstacle.empty()) return reason::size_limit;
+    const outcome& whole = *report_.whole;
+    const bool is_loosened =
+        whole.passed() && !oracle_.reference().whole().second.empty() && oracle_.probe_whole().seen().unless_loosened;
+    if (found_.unproved && (is_loosened || !whole.passed()))
+      return is_loosened && found_.unproved->kind != status::mismatch ? reason::unsupported : reason::unproved;
+    if (whole.passed() && report_.culprits.empty())
+      return all_outputs(oracle_, has_no_finite_number) ? reason::nothing_compared : reason::none;
+    if (has_passed_healed() && (!report_.culprits.empty() || is_drift())) return reason::none;
+    if (!report_.culprits.empty()) return reason::not_located;
+    return whole.kind == status::invalid ? reason::unsupported
+           : whole.unwanted              ? reason::other_failure
+                                         : reason::not_located;
+  }
+
+  /// A gross error is drift only if an op was seen to amplify it.
+  bool is_drift() {
+    const observation& whole = oracle_.probe_whole().seen();
+    if (found_.drift.empty() || !whole.ran()) return false;
+    return found_.amplifier || std::ranges::none_of(whole.judgements, is_gross);
   }
 
   /// Three or more culprits with the same ops, edges and failure are one entry.
@@ -268,7 +337,13 @@ class conclusion {
       r.healed = best->result;
       r.plan = best->plan;
     }
-    if (r.verdict == verdict::clean) r.whole->difference = oracle_.probe_whole().seen().nearest_miss;
+    if (r.verdict == verdict::clean) {
+      r.whole->difference = oracle_.probe_whole().seen().nearest_miss;
+      r.covered = coverage_of(oracle_);
+    }
+    if (!r.drift.empty()) r.amplifier = found_.amplifier;
+    r.reference_exposed = oracle_.reference().exposes_all();
+    r.pass_runs = oracle_.candidate().pass_runs - earlier_pass_runs_;
     r.rule = rule_names[oracle_.bound().rule.index()];
     if (!has_passed_healed())
       r.plan = state_.healing.plan(
@@ -278,7 +353,7 @@ class conclusion {
     r.probes = oracle_.probes();
     r.ops_compiled = oracle_.candidate().ops_compiled;
     r.steps = oracle_.steps;
-    r.warnings = warnings_about(r, oracle_);
+    append(r.warnings, warnings_about(r, oracle_));
     if (r.verdict == verdict::unexplained && !is_lost_)
       r.smallest_failing = found_.unproved ? found_.unproved : smallest_failing(r);
   }
@@ -288,14 +363,22 @@ class conclusion {
   oracle& oracle_;
   const named_policy& policy_;
   report report_;
-  pass_search passes_{oracle_, report_.pass_runs};
+  pass_search passes_{oracle_};
+  std::size_t earlier_pass_runs_ = oracle_.candidate().pass_runs;
   findings found_;
   std::vector<finding> suspects_;  // named by the policy, and not yet examined
   unit_list blamed_;
-  bool is_lost_ = false;
+  bool is_lost_ = false, is_stale_ = false;
 };
 
-report conclude(prober& p, const named_policy& policy) { return conclusion(p, policy).reach(); }
+report conclude(prober& p, const named_policy& policy) {
+  while (true) {
+    if (std::optional<report> out = conclusion(p, policy).reach()) return std::move(*out);
+    const binding bound = prober_state::of(p).runs.bound();
+    bound.stored.discard();
+    p = prober(bound);
+  }
+}
 
 findings search_without_proof(prober& p, const named_policy& policy) {
   prober_state::of(p).runs.policy = policy.name;

@@ -78,9 +78,7 @@ inline culprit_summary summarize(const oracle& o, const finding& found) {
       if (graph.kind(graph.producer(v)) == node_kind::constant) {
         if (bound.constant_type) type = bound.constant_type(graph.producer(v));
       } else {
-        std::vector<std::string> parts;
-        bound.for_each_view(bound.open(o.reference()[v]),
-                            [&](const tensor_view& view) { parts.push_back(to_string(view)); });
+        std::vector<std::string> parts = bound.type_names(bound.open(o.reference()[v]));
         // As for the samples of one value.
         if (parts.size() > 1 && std::count(parts.begin(), parts.end(), parts.front()) == std::ssize(parts))
           parts = {std::to_string(parts.size()) + " of " + parts.front()};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/probe/detail/healing.hpp>
+#include <culprit/search/detail/amplifier.hpp>
 #include <culprit/search/detail/symptom.hpp>
 #include <culprit/search/detail/trace.hpp>
 #include <map>
@@ -29,6 +30,7 @@ class drift_analysis {
 
   [[nodiscard]] const unit_list& scope() const { return trace_.scope; }
   [[nodiscard]] double share_of(unit u) const { return share_[u]; }
+  [[nodiscard]] const std::optional<amplification>& amplifier() const { return amplifier_; }
 
   /// A narrow backend rounds what enters it, so a healed unit helps only with its readers, and
   /// with theirs if they merely move data.
@@ -78,6 +80,11 @@ class drift_analysis {
       total += weight;
     }
     const auto inherited = inherited_by_unit();
+    std::unordered_map<unit, double> whole_error;
+    for (std::size_t i = 0; i < trace_.seen.judgements.size(); ++i) {
+      double& known = whole_error[unit_of(exposed[i])];
+      known = std::max(known, trace_.seen.judgements[i].error);
+    }
     for (const unit u : trace_.scope | std::views::reverse) {
       if (owed[u] == 0) continue;
       const auto& causes = inherited[u];
@@ -86,6 +93,11 @@ class drift_analysis {
       if (sum == 0) continue;
       share_[u] = owed[u] / total * energy(added_[u]) / sum;
       for (const auto& [source, part] : causes) owed[source] += owed[u] * part / sum;
+      // Only where much of the outputs' error passes through, and was handed to it.
+      if (causes.empty() || owed[u] < total / 8 || 2 * energy(added_[u]) > sum) continue;
+      double handed = 0;
+      for (const auto& cause : causes) handed = std::max(handed, whole_error[cause.first]);
+      note_gain(amplifier_, {units_.members(u).back(), handed, whole_error[u]});
     }
   }
 
@@ -121,9 +133,10 @@ class drift_analysis {
       unit_list readers;
       for (const auto& read : c.reads) readers.push_back(read.first);
       replay_.recompute_each(readers, c.held, [&](unit u, std::span<const value_id> ids, const any_value* moved) {
-        const double error = moved == nullptr
-                                 ? infinity
-                                 : replay_.judge(ids, oracle_.reference().gather(ids), {moved, ids.size()}).error;
+        const double error =
+            moved == nullptr
+                ? infinity
+                : replay_.judge(units_.members(u), ids, oracle_.reference().gather(ids), {moved, ids.size()}).error;
         out[u].emplace_back(unit_of(c.reads.at(u)), energy(error));
       });
     }
@@ -148,6 +161,7 @@ class drift_analysis {
   const replayer& replay_;
   const trace& trace_;
   std::vector<double> added_, share_;
+  std::optional<amplification> amplifier_;
 };
 
 }  // namespace culprit::detail

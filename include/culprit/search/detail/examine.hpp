@@ -22,6 +22,7 @@ class examined_set {
   const std::vector<proof_run> runs;        // beside those of the set alone
   const bool is_inherited;                  // it was spared the repeats, as a look-alike of another
   const std::optional<overwrite> spoiling;  // if one member is to blame, and the others only show what it does
+  const unit_list untested;                 // the rest could not be run without these
 
   [[nodiscard]] unit_list blamed() const { return spoiling ? unit_list{spoiling->writer} : set.units; }
 
@@ -29,13 +30,14 @@ class examined_set {
   friend class examiner;
 
   examined_set(failing_set failing, symptom_id id, noise_floor floor, std::vector<proof_run> made, bool inherited,
-               std::optional<overwrite> shown)
+               std::optional<overwrite> shown, unit_list inseparable)
       : set(std::move(failing)),
         symptom(id),
         noise(floor),
         runs(std::move(made)),
         is_inherited(inherited),
-        spoiling(std::move(shown)) {}
+        spoiling(std::move(shown)),
+        untested(std::move(inseparable)) {}
 };
 
 /// Why a failing set is no culprit.
@@ -83,16 +85,17 @@ class examiner {
       before = group_.units.size();
       runs_.clear();
       spoiling_.reset();
+      untested_.clear();
       is_inherited_ = like != nullptr && !like->spoiling && !oracle_.is_unsteady && like->symptom == symptom_.id() &&
                       are_alike(oracle_, like->set.units, group_.units);
       if (auto stop = group_.units.size() == 1 ? repeat_single() : repeat_group()) return *stop;
     }
-    if (group_.units.size() > largest_group) return size_objection();
+    if (group_.units.size() > largest_group) return too_many();
     if (auto stop = check_reference()) return *stop;
     if (auto stop = check_context()) return *stop;
     if (auto stop = check_not_a_spell()) return *stop;
-    return std::shared_ptr<const examined_set>(
-        new examined_set(group_, symptom_.id(), symptom_.noise(), std::move(runs_), is_inherited_, spoiling_));
+    return std::shared_ptr<const examined_set>(new examined_set(group_, symptom_.id(), symptom_.noise(),
+                                                                std::move(runs_), is_inherited_, spoiling_, untested_));
   }
 
   /// Drops each unit without which the rest still fails, with one run for each.
@@ -109,7 +112,7 @@ class examiner {
         if (try_to_drop(members[at])) continue;
         const bool is_needed = symptom_.ask(without(group_.units, members[at])) == answer::passes;
         if (++(is_needed ? needed : refused) <= largest_group) continue;
-        return is_needed ? size_objection() : unproved("the candidate refuses the cuts that would narrow it");
+        return is_needed ? too_many() : unproved("the candidate refuses the cuts that would narrow it");
       }
     }
     for (const unit u : group_.units) {
@@ -121,6 +124,11 @@ class examiner {
  private:
   [[nodiscard]] objection unproved(std::string reason) const {
     return {objection::kind::unproved, group_, std::move(reason)};
+  }
+
+  [[nodiscard]] objection too_many() const {
+    if (fails_for_its_size(symptom_, group_, group_.units.front())) return size_objection();
+    return unproved("its failure needs more than " + counted(largest_group, "node") + " together");
   }
 
   /// A flaky node can look like this too, and a conflict starts the examination again.
@@ -158,6 +166,20 @@ class examiner {
     return false;
   }
 
+  /// Where the cuts beside a member are refused, it may still run alone, or with one neighbour.
+  bool shrink_to_few() {
+    const unit_list units = group_.units;
+    for (const unit u : units) {
+      if (shrink_to({u})) return true;
+    }
+    for (const unit u : units) {
+      for (const unit source : oracle_.units().sources(u)) {
+        if (ranges::binary_search(units, source) && shrink_to({source, u})) return true;
+      }
+    }
+    return false;
+  }
+
   /// A unit that throws at what the others hand it has no part in the fault.
   std::optional<objection> check_victim(unit u) {
     if (symptom_.follows_mismatch() || group_.units.size() == 1) return std::nullopt;
@@ -186,12 +208,18 @@ class examiner {
   /// The group shrinks if one of the repeats shows that it can.
   std::optional<objection> repeat_group() {
     const unit_list units = group_.units;
+    unit_list needed;
     std::vector<const record*> drops;
     for (const unit u : units) {
-      drops.push_back(&symptom_.probe(without(units, u)));
-      if (symptom_.answer_of(*drops.back()) != answer::passes)
-        return unproved("the rest could not be run without " + quote(name_of(u)) + ", which so may be innocent");
+      const record& drop = symptom_.probe(without(units, u));
+      const bool passes = symptom_.answer_of(drop) == answer::passes;
+      (passes ? needed : untested_).push_back(u);
+      if (passes) drops.push_back(&drop);
     }
+    if (!untested_.empty() && (oracle_.is_unsteady || units.size() > largest_group))
+      return unproved("the rest could not be run without " + quote(name_of(untested_.front())) +
+                      ", which so may be innocent");
+    if (!untested_.empty() && shrink_to_few()) return std::nullopt;
     const record* exposed = nullptr;
     bool has_survived_swap = false;
     if (!is_inherited_) {
@@ -204,14 +232,14 @@ class examiner {
       if (swapped.passing != nullptr) note("with a member swapped", *swapped.passing);
       has_survived_swap = swapped.survived;
       if (auto stop = fail_often(cost_.group_failures())) return stop;
-      if (auto stop = oracle_.is_unsteady ? contrast_drops(drops) : repeat_drops(drops, exposed)) return stop;
+      if (auto stop = oracle_.is_unsteady ? contrast_drops(drops) : repeat_drops(needed, drops, exposed)) return stop;
     }
-    for (std::size_t i = 0; i < units.size(); ++i) {
+    for (std::size_t i = 0; i < needed.size(); ++i) {
       if (symptom_.shows(drops[i]->main())) {
-        group_ = {without(units, units[i]), drops[i]};
+        group_ = {without(units, needed[i]), drops[i]};
         return std::nullopt;
       }
-      note("without " + name_of(units[i]), *drops[i]);
+      note("without " + name_of(needed[i]), *drops[i]);
     }
     if (has_survived_swap) return size_objection();
     if (exposed != nullptr) note("with its values exposed", *exposed);
@@ -223,7 +251,8 @@ class examiner {
 
   /// Rules out that one flaky member made the failures, and luck the passes. A run that ends otherwise than
   /// the others makes the log unsteady, which starts the examination again.
-  std::optional<objection> repeat_drops(const std::vector<const record*>& drops, const record* exposed) {
+  std::optional<objection> repeat_drops(const unit_list& needed, const std::vector<const record*>& drops,
+                                        const record* exposed) {
     const unit_list& units = group_.units;
     // A smaller group may be the flaky one, too. Luck seldom adds a member to a large one.
     const std::size_t each = units.size() == 2 ? 1 : units.size() <= 8 ? 3 : 2;
@@ -232,10 +261,15 @@ class examiner {
     for (std::size_t i = 0; i < units.size(); ++i) {
       if (!may_be_flaky[i]) continue;
       std::size_t passes = exposed == nullptr ? 0 : exposed->counts().runs();
-      for (const record* drop : drops) passes += drop == drops[i] ? 0 : drop->counts().runs();
-      // With its values exposed, one run tries every member.
-      const record& holder = exposed != nullptr ? *exposed : *drops[(i + 1) % drops.size()];
-      if (passes < cost_.member_passes()) pass_often(holder, holder.counts().runs() + cost_.member_passes() - passes);
+      const record* holder = exposed;  // with its values exposed, one run tries every member
+      for (std::size_t k = 1; k <= drops.size(); ++k) {
+        const std::size_t other = (i + k) % drops.size();
+        if (needed[other] == units[i]) continue;
+        passes += drops[other]->counts().runs();
+        if (holder == nullptr) holder = drops[other];
+      }
+      if (holder != nullptr && passes < cost_.member_passes())
+        pass_often(*holder, holder->counts().runs() + cost_.member_passes() - passes);
     }
     return std::nullopt;
   }
@@ -275,9 +309,14 @@ class examiner {
   [[nodiscard]] std::optional<objection> check_reference() const {
     if (!symptom_.follows_mismatch()) return std::nullopt;
     const region_ids& region = *group_.probe->region;
-    const reference_run& reference = oracle_.reference();
-    const auto again = reference.rerun(region, reference.gather(region.inputs));
-    if (again && replay_.judge(region.outputs, reference.expected_of(region), *again).passed) return std::nullopt;
+    reference_run& reference = oracle_.reference();
+    const auto repeats_as = [&](const region_ids& run) {
+      const auto again = reference.rerun(run, reference.gather(region.inputs));
+      return again && replay_.judge(region.ops, region.outputs, reference.expected_of(region), *again).passed;
+    };
+    if (repeats_as(region)) return std::nullopt;
+    if (!reference.depends_on_exposure() && repeats_as(fully_exposed(oracle_.graph(), region)))
+      return reference.expose_all(), std::nullopt;
     return unproved("the reference does not repeat its own results here");
   }
 
@@ -310,6 +349,7 @@ class examiner {
   failing_set group_;
   std::vector<proof_run> runs_;
   std::optional<overwrite> spoiling_;
+  unit_list untested_;
   bool is_inherited_ = false;
 };
 

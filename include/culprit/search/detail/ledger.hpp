@@ -68,9 +68,10 @@ class ledger {
     const finding whole{.nodes = units_.ops(examined->blamed()),
                         .evidence = group.result(),
                         .failure = failure,
-                        .minimal = true,
+                        .minimal = examined->untested.empty(),
                         .examined = examined,
-                        .victims = examined->spoiling ? examined->spoiling->victims : std::vector<value_id>()};
+                        .victims = examined->spoiling ? examined->spoiling->victims : std::vector<value_id>(),
+                        .untested = examined->spoiling ? std::vector<node_id>() : units_.ops(examined->untested)};
     const bool is_fusion_group = group.units.size() == 1 && whole.nodes.size() > 1 && group.probe->seen().ran();
     const std::vector<node_id> members = is_fusion_group ? wrong_members(w, whole.nodes) : std::vector<node_id>();
     if (members.empty()) out_.culprits.push_back(whole);
@@ -129,7 +130,7 @@ class ledger {
       if (seen.result.kind != status::mismatch) continue;
       const auto expected = replay_.recompute(*seen.result.region, overflowed);
       if (!expected) continue;
-      const judgement gap = replay_.judge(seen.result.region->outputs, *expected,
+      const judgement gap = replay_.judge(seen.result.region->ops, seen.result.region->outputs, *expected,
                                           oracle_.reference().gather(seen.result.region->outputs, seen.differing()));
       const bool spreads = ranges::any_of(seen.judgements, &judgement::overflowed);
       if (!spreads && !gap.passed && w.noise().is_exceeded_by_one(gap)) continue;

@@ -29,7 +29,7 @@ class member_check {
     const reference_run& reference = oracle_.reference();
     const std::vector<any_value> recorded = reference.gather(alone.outputs);
     const auto again = reference.rerun(alone, reference.gather(alone.inputs, *written));
-    if (!again || !replay_.judge(alone.outputs, recorded, *again).passed) return false;
+    if (!again || !replay_.judge(alone.ops, alone.outputs, recorded, *again).passed) return false;
     value_map given = *written;
     for (const value_id v : alone.inputs) {
       if (held_.contains(v)) given.emplace(v, held_.at(v));
@@ -37,7 +37,7 @@ class member_check {
     const auto expected =
         given.size() == written->size() ? again : reference.rerun(alone, reference.gather(alone.inputs, given));
     if (!expected) return false;
-    const judgement added = replay_.judge(alone.outputs, *expected, reference.gather(alone.outputs, held_));
+    const judgement added = replay_.judge(alone.ops, alone.outputs, *expected, reference.gather(alone.outputs, held_));
     if (added.passed || !symptom_.noise().is_exceeded_by_one(added)) return false;
     // A writer may give the right result and yet not write it, which its reader is not to blame for.
     if (written->empty()) return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/search/detail/amplifier.hpp>
 #include <culprit/search/detail/locate_hidden.hpp>
 #include <culprit/search/detail/locate_partners.hpp>
 #include <culprit/search/detail/search_context.hpp>
@@ -79,7 +80,9 @@ class mismatch_search {
   [[nodiscard]] bool ends_wrong() const {
     if (!latest->seen.ran()) return false;
     const std::vector<value_id> ends = sinks(oracle_.graph(), latest->seen.result.region->ops);
-    return !replay_.judge(ends, oracle_.reference().gather(ends), oracle_.reference().gather(ends, latest->differing))
+    return !replay_
+                .judge(latest->seen.result.region->ops, ends, oracle_.reference().gather(ends),
+                       oracle_.reference().gather(ends, latest->differing))
                 .passed;
   }
 
@@ -92,7 +95,8 @@ class mismatch_search {
     const observation& whole = oracle_.probe_whole().seen();
     if (!predicted || !whole.ran() || oracle_.reference().depends_on_exposure()) return account::unknown;
     const std::vector<any_value> given = oracle_.reference().gather(replay_.outputs(), whole.differing());
-    if (!replay_.judge(replay_.outputs(), *predicted, given).passed) return account::contradicted;
+    if (!replay_.judge(oracle_.graph().ops(), replay_.outputs(), *predicted, given).passed)
+      return account::contradicted;
     const bool masked = ranges::any_of(whole.judgements, [](const judgement& j) { return j.has_nonfinite; });
     return masked || deferred_ ? account::unknown : account::complete;
   }
@@ -105,7 +109,8 @@ class mismatch_search {
     if (!t.seen.ran()) standings_.note_other(t.seen.result);
     if (t.is_refused) w_.cuts().note_refusal(*t.seen.result.region);
     if (context_.out.error_path.empty()) context_.out.error_path = t.path;
-    context_.noise.level = std::max(context_.noise.level, t.noise_level());
+    context_.noise.level = std::max(context_.noise.level, t.noise_level(false));
+    context_.noise.coarse_level = std::max(context_.noise.coarse_level, t.noise_level(true));
     deferred_ = unconfirmed = false;
     std::vector<trace::entry> wrong = t.entries, right_alone;
     std::erase_if(wrong,
@@ -238,6 +243,9 @@ class mismatch_search {
     const auto added = replay_.added_error(replay_.alone(*anchor), held);
     const bool rounds = added && (added->passed || is_rounding(*added));
     drifts = drifts || rounds;
+    if (rounds)
+      note_gain(context_.out.amplifier,
+                {oracle_.units().members(*anchor).back(), largest_error(rest), largest_error(group.probe->seen())});
     return rounds;
   }
 

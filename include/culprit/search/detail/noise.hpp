@@ -13,6 +13,7 @@ inline judgement worse(judgement x, const judgement& y) {
   x.overflowed = x.overflowed || y.overflowed;
   x.has_nonfinite = x.has_nonfinite || y.has_nonfinite;
   if (y.error > x.error) x.rounding = y.rounding;
+  if (y.error > x.error) x.coarse_rounding = y.coarse_rounding;
   x.error = std::max(x.error, y.error);
   return x;
 }
@@ -21,6 +22,7 @@ inline judgement worse(judgement x, const judgement& y) {
 struct noise_floor {
   double level = 0;              // the relative error that an ordinary node adds on this candidate
   bool blames_rounding = false;  // as the classic policies do, which go by the rule alone
+  double coarse_level = 0;       // that of an ordinary coarse op
 
   static constexpr double highest_level = 0.02;  // a little above int8's
   static constexpr double always_wrong = 0.05;
@@ -32,8 +34,9 @@ struct noise_floor {
  private:
   [[nodiscard]] double limit(const judgement& j, double times) const {
     if (blames_rounding) return -1;
+    const double usual = j.coarse_rounding == 0 ? level : std::max({level, coarse_level, j.coarse_rounding});
     return std::max(j.rounding,
-                    std::min(std::max(always_wrong, 4 * times * level), times * std::max(16 * level, j.rounding)));
+                    std::min(std::max(always_wrong, 4 * times * usual), times * std::max(16 * usual, j.rounding)));
   }
 };
 

@@ -8,61 +8,62 @@
 
 namespace culprit::detail {
 
-/// Finds which of the candidate's passes to turn off. Its runs are not the search's probes.
+/// Finds which of the candidate's passes to turn off. Its runs are no probes, but come out of their budget.
 class pass_search {
  public:
   using names = std::vector<std::string>;
 
-  pass_search(oracle& o, std::size_t& runs) : oracle_(o), runs_(runs) {}
+  explicit pass_search(oracle& o) : oracle_(o) {}
 
-  /// The passes without which the region passes `passes_needed` times: none if turning all off does not help,
+  /// The passes without which a failing region passes `passes_needed` times: none if no choice that was tried helps,
   /// and nothing if the candidate has no passes.
-  std::optional<names> find_cure(const std::shared_ptr<const region_ids>& region, std::size_t passes_needed) {
-    if (!region_ && oracle_.bound().passes) all_ = oracle_.bound().passes();
-    region_ = region;
+  std::optional<names> find_cure(const outcome& failure, std::size_t passes_needed) {
+    if (!all_) all_ = oracle_.bound().passes ? oracle_.bound().passes() : names();
+    if (all_->empty()) return std::nullopt;
+    oracle_.enter("looking for a cure");
+    region_ = failure.region;
     passes_needed_ = passes_needed;
     tried_.clear();
-    return all_.empty() ? std::nullopt : std::optional(smallest());
+    return smallest(*all_, failure);
   }
 
  private:
-  names smallest() {
+  names smallest(const names& all, const outcome& failure) {
     // Independent culprits often share a pass.
     if (last_.size() == 1 && cures(last_)) return last_;
-    if (!cures(all_)) return {};
     names needed;
-    for (std::size_t limit = all_.size(); limit > 0 && (needed.empty() || !cures(needed)); --limit) {
-      limit = first_where(1, limit, [&](std::size_t length) {
-        names off(all_.begin(), all_.begin() + static_cast<std::ptrdiff_t>(length));
-        append(off, needed);
-        return cures(off);
-      });
-      needed.insert(needed.begin(), all_[limit - 1]);
+    if (cures(all)) {
+      for (std::size_t limit = all.size(); limit > 0 && (needed.empty() || !cures(needed)); --limit) {
+        limit = first_where(1, limit, [&](std::size_t length) {
+          names off(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(length));
+          append(off, needed);
+          return cures(off);
+        });
+        needed.insert(needed.begin(), all[limit - 1]);
+      }
+    } else if (const outcome& bare = tried_.at(all); is_same_failure(bare, failure) && bare.score == failure.score) {
+      return {};  // the passes have no part in it
     }
-    // Bisection finds a set from which none can be dropped; a single later pass may do as well.
-    for (std::size_t i = 0; needed.size() > 1 && i < all_.size(); ++i) {
-      if (cures({all_[i]})) needed = {all_[i]};
+    // A single pass may do what bisection took several for, or what all together spoil.
+    for (std::size_t i = 0; needed.size() != 1 && i < all.size(); ++i) {
+      if (cures({all[i]})) needed = {all[i]};
     }
     return last_ = needed;
   }
 
   bool cures(const names& off) {
-    const auto [known, is_new] = tried_.try_emplace(off, true);
-    for (std::size_t run = 0; is_new && known->second && run < passes_needed_; ++run) {
-      observation seen = oracle_.candidate().run_uncounted(oracle_.bound().candidate_without(off), region_);
-      ++runs_;
-      if (seen.ran()) oracle_.assess(seen);
-      known->second = seen.result.passed();
-    }
-    return known->second;
+    const auto [known, is_new] = tried_.try_emplace(off);
+    for (std::size_t run = 0; is_new && known->second.passed() && run < passes_needed_; ++run)
+      known->second = oracle_.run_without(off, region_);
+    return known->second.passed();
   }
 
   oracle& oracle_;
-  names all_, last_;
+  std::optional<names> all_;
+  names last_;
   std::size_t passes_needed_ = 1;
-  std::size_t& runs_;
   std::shared_ptr<const region_ids> region_;
-  std::map<names, bool> tried_;
+  std::map<names, outcome> tried_;
 };
 
 }  // namespace culprit::detail

@@ -43,13 +43,16 @@ class replayer {
   [[nodiscard]] std::optional<judgement> added_error(const region_ids& region, const value_map& held) const {
     const auto expected = recompute(region, held);
     if (!expected) return std::nullopt;
-    return judge(region.outputs, *expected, oracle_.reference().gather(region.outputs, held));
+    return judge(region.ops, region.outputs, *expected, oracle_.reference().gather(region.outputs, held));
   }
 
-  [[nodiscard]] judgement judge(std::span<const value_id> ids, std::span<const any_value> expected,
-                                std::span<const any_value> actual) const {
+  /// `ops` lead from values that both sides share to these. The coarsest of them sets the tolerance.
+  [[nodiscard]] judgement judge(std::span<const node_id> ops, std::span<const value_id> ids,
+                                std::span<const any_value> expected, std::span<const any_value> actual) const {
+    const std::vector<grade> grades = grades_among(oracle_.bound(), ops, ids);
     judgement out;
-    for (std::size_t i = 0; i < ids.size(); ++i) out = worse(out, oracle_.judge(ids[i], expected[i], actual[i]));
+    for (std::size_t i = 0; i < ids.size(); ++i)
+      out = worse(out, oracle_.judge(ids[i], grades[i], expected[i], actual[i]));
     return out;
   }
 
@@ -83,7 +86,11 @@ class replayer {
     if (oracle_.reference().depends_on_exposure()) return true;
     const auto actual = carry(wrong);
     const auto expected = carry(right);
-    return !actual || !expected || !judge(outputs(), *expected, *actual).passed;
+    // Both carries round alike, so coarse ops excuse only an error that is their own.
+    const bool is_coarse = std::ranges::any_of(
+        wrong, [&](const auto& entry) { return own_grade(oracle_.bound(), graph_.producer(entry.first)) > 0; });
+    return !actual || !expected ||
+           !judge(is_coarse ? graph_.ops() : std::span<const node_id>(), outputs(), *expected, *actual).passed;
   }
 
   /// Recomputes each unit from `held`, and calls `take(unit, its results' ids, their values)`, with null

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <culprit/search/detail/bias.hpp>
 #include <culprit/search/detail/replayer.hpp>
 #include <culprit/search/policy.hpp>
 #include <functional>
 #include <range/v3/algorithm/nth_element.hpp>
+#include <set>
 #include <vector>
 
 namespace culprit::detail {
@@ -14,6 +16,7 @@ struct trace {
     unit where;
     judgement added;  // against the reference's result for the candidate's own inputs
     bool tainted;     // some input differed from the reference's
+    bool is_biased = false;
   };
 
   unit_list scope;
@@ -25,11 +28,19 @@ struct trace {
   std::vector<traced_error> path;
   std::size_t float_units = 0;
 
-  /// The error that a quarter of the float units reach. A handful of faults cannot raise it.
-  [[nodiscard]] double noise_level() const {
+  std::size_t biased_kinds = 0;  // of op, among the entries; an op without a name is a kind of its own
+
+  /// The error that a quarter of the float units reach, among the coarse ones or the others. A handful of faults cannot
+  /// raise it. A biased error is a fault in every layer, unless most ops have one, as on a backend that truncates.
+  [[nodiscard]] double noise_level(bool of_coarse_ops) const {
+    const bool truncates =
+        biased_kinds > 1 &&
+        2 * static_cast<std::size_t>(std::ranges::count(entries, true, &entry::is_biased)) > float_units;
     std::vector<double> errors;
     for (const entry& e : entries) {
-      if (e.added.floating && e.added.error <= noise_floor::highest_level) errors.push_back(e.added.error);
+      if (e.added.floating && e.added.error <= noise_floor::highest_level &&
+          (e.added.coarse_rounding > 0) == of_coarse_ops && (!e.is_biased || truncates))
+        errors.push_back(e.added.error);
     }
     const std::size_t rank = std::max<std::size_t>(5, float_units / 4);
     if (rank >= errors.size()) return 0;
@@ -59,6 +70,15 @@ inline trace run_trace(oracle& o, const replayer& replay, unit_list scope) {
   out.differing = out.seen.differing();
 
   unit_list tainted;
+  std::set<std::string> biased_kinds;
+  const auto note_bias = [&](trace::entry& e, std::span<const value_id> ids, std::span<const any_value> expected) {
+    // Truncating to float16's digits is rounding too, and on TF32 only the products do it.
+    if (e.added.error <= std::max(e.added.rounding, 0x1p-10) || e.added.error > noise_floor::highest_level) return;
+    e.is_biased = is_biased(o.bound(), expected.front(), o.reference().gather(ids, out.differing).front());
+    const node_id last = o.units().members(e.where).back();
+    if (e.is_biased)
+      biased_kinds.emplace(o.graph().op(last).empty() ? o.graph().name(last) : std::string(o.graph().op(last)));
+  };
   for (std::size_t i = 0, at = 0; i < out.scope.size(); ++i) {
     judgement total;
     for (; at < ends[i]; ++at) total = worse(total, out.seen.judgements[at]);
@@ -66,18 +86,27 @@ inline trace run_trace(oracle& o, const replayer& replay, unit_list scope) {
     if (total.identical) continue;
     out.entries.push_back({out.scope[i], total, replayer::reads_any(replay.alone(out.scope[i]), out.differing)});
     out.path.push_back({o.units().members(out.scope[i]).back(), 0, total.error});
-    if (out.entries.back().tainted) tainted.push_back(out.scope[i]);
+    if (out.entries.back().tainted) {
+      tainted.push_back(out.scope[i]);
+    } else {
+      const std::vector<value_id> ids = replay.alone(out.scope[i]).outputs;
+      note_bias(out.entries.back(), ids, o.reference().gather(ids));
+    }
   }
   replay.recompute_each(tainted, out.differing, [&](unit u, std::span<const value_id> ids, const any_value* values) {
     const auto entry = std::ranges::lower_bound(out.entries, u, {}, &trace::entry::where);
     traced_error& point = out.path[static_cast<std::size_t>(entry - out.entries.begin())];
     const std::span expected(values, values == nullptr ? 0 : ids.size());
-    entry->added =
-        values == nullptr ? judgement{} : replay.judge(ids, expected, o.reference().gather(ids, out.differing));
-    point.inherited =
-        entry->added.identical ? point.added : replay.judge(ids, o.reference().gather(ids), expected).error;
+    entry->added = values == nullptr
+                       ? judgement{}
+                       : replay.judge(o.units().members(u), ids, expected, o.reference().gather(ids, out.differing));
+    note_bias(*entry, ids, expected);
+    point.inherited = entry->added.identical
+                          ? point.added
+                          : replay.judge(o.units().members(u), ids, o.reference().gather(ids), expected).error;
     point.added = entry->added.error;
   });
+  out.biased_kinds = biased_kinds.size();
   std::erase_if(out.entries, [](const trace::entry& e) { return e.added.identical; });
   return out;
 }

@@ -12,14 +12,18 @@ inline outcome run_uncomputed(oracle& o) {
   std::string why;
   const auto expected = o.reference().rerun(*region, o.bound().inputs, &why);
   if (!expected) throw reference_error("the reference cannot run the graph: " + why);
-  observation seen = o.candidate().run(region, o.bound().inputs);
-  for (std::size_t i = 0; i < seen.values.size(); ++i) {
-    comparison figures;
-    if (!o.bound().judge(region->outputs[i], (*expected)[i], seen.values[i], figures).passed)
-      add_mismatch(seen.result, region->outputs[i], std::move(figures));
+  outcome out;
+  for (std::size_t run = 0; run < clean_runs && out.passed(); ++run) {
+    const observation seen = o.candidate().run(region, o.bound().inputs);
+    out = seen.result;
+    for (std::size_t i = 0; i < seen.values.size(); ++i) {
+      comparison figures;
+      if (!o.bound().judge(region->outputs[i], 0, (*expected)[i], seen.values[i], figures).passed)
+        add_mismatch(out, region->outputs[i], std::move(figures));
+    }
+    o.add_step(out);
   }
-  o.add_step(seen.result);
-  return seen.result;
+  return out;
 }
 
 }  // namespace culprit::detail

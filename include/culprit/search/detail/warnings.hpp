@@ -7,18 +7,22 @@
 
 namespace culprit::detail {
 
-/// Whether each output is made of tensors on the host, of which all meet the test.
-inline bool all_outputs(oracle& o, const auto& test) {
+/// How many of a value's tensors meet a test, and how many it has. One on a device meets none.
+inline std::pair<std::size_t, std::size_t> tensors_that(const oracle& o, value_id v, bool (*test)(const tensor_view&)) {
+  std::pair<std::size_t, std::size_t> out;
+  o.bound().for_each_view(o.bound().open(o.reference()[v]), [&](const tensor_view& view) {
+    out.first += view.location == device::cpu && test(view) ? 1U : 0U;
+    ++out.second;
+  });
+  return out;
+}
+
+inline bool all_outputs(const oracle& o, bool (*test)(const tensor_view&)) {
   const std::vector<value_id> outputs = o.reference().whole().second;
-  for (const value_id v : outputs) {
-    bool has_tensor = false, holds = true;
-    o.bound().for_each_view(o.bound().open(o.reference()[v]), [&](const tensor_view& view) {
-      has_tensor = true;
-      holds = holds && view.location == device::cpu && test(view);
-    });
-    if (!holds || !has_tensor) return false;
-  }
-  return !outputs.empty();
+  return !outputs.empty() && std::ranges::all_of(outputs, [&](value_id v) {
+    const auto [meeting, all] = tensors_that(o, v, test);
+    return all > 0 && meeting == all;
+  });
 }
 
 inline bool has_no_finite_number(const tensor_view& view) { return compare(view, view).finite_pairs == 0; }
@@ -30,14 +34,30 @@ inline bool is_constant(const tensor_view& view) {
   return element_count(view.shape) > 1 && compare(view, first, rules::exact{}).passed;
 }
 
+/// What a clean verdict rests on.
+inline std::string coverage_of(oracle& o) {
+  const bool is_loosened = !o.reference().whole().second.empty() && o.probe_whole().seen().unless_loosened;
+  return counted(o.graph().outputs().size(), "output") + " of " + counted(o.graph().ops().size(), "op") + ", in " +
+         counted(clean_runs, "run") +
+         (is_loosened ? "; the ops between the coarse ones also at their own precision" : "");
+}
+
 /// Reasons to doubt that the verdict means what it seems to.
 inline std::vector<std::string> warnings_about(const report& r, oracle& o) {
   std::vector<std::string> out = o.bound().ignored_traits;
-  if (r.verdict == verdict::clean && all_outputs(o, has_no_finite_number)) {
-    out.emplace_back("the outputs hold no finite number, so this says little; try other inputs");
-  } else if (r.verdict == verdict::clean && all_outputs(o, is_constant)) {
-    out.emplace_back("each output holds one value throughout, so this says little; try other inputs");
+  for (const value_id v : r.whole&& r.whole->passed() ? o.reference().whole().second : std::vector<value_id>()) {
+    const auto [blank, all] = tensors_that(o, v, has_no_finite_number);
+    if (blank == 0) continue;
+    out.push_back("the output " + quote(o.graph().name(v)) + " is empty or holds no finite number" +
+                  (blank < all ? " in " + std::to_string(blank) + " of its " + counted(all, "tensor") : "") +
+                  ", so there was nothing to compare");
   }
+  if (r.verdict == verdict::clean && all_outputs(o, is_constant))
+    out.emplace_back("each output holds one value throughout, so this says little; try other inputs");
+  if (o.reference().exposes_all())
+    out.emplace_back(
+        "the reference makes the same mistake unless its inner values are exposed, so it was run with all of them "
+        "exposed");
   if (r.obstacle.starts_with("the candidate fails on every op"))
     out.emplace_back("the candidate fails on every op, so its setup may be at fault, and not the graph");
   std::size_t outages = 0;

@@ -64,30 +64,4 @@ inline void remove_folder(const std::filesystem::path& folder) noexcept {
   std::filesystem::remove_all(folder, ignored);
 }
 
-/// A private folder that goes away with the object.
-class temporary_folder {
- public:
-  /// By default in the system's temporary folder. Its name ends in digits, which signatures ignore.
-  explicit temporary_folder(const std::filesystem::path& parent = {}) {
-    namespace fs = std::filesystem;
-    std::error_code problem;
-    const fs::path base = parent.empty() ? fs::temp_directory_path(problem) : fs::absolute(parent);
-    if (!problem) fs::create_directories(base, problem);
-    do {
-      path_ = base / ("culprit-" + std::to_string(std::random_device()()));
-    } while (!problem && !fs::create_directory(path_, problem));
-    if (!problem) fs::permissions(path_, fs::perms::owner_all, problem);
-    if (problem)
-      throw harness_error("cannot make a temporary folder in " + quote(base.string()) + ": " + problem.message());
-  }
-  temporary_folder(const temporary_folder&) = delete;
-  temporary_folder& operator=(const temporary_folder&) = delete;
-  ~temporary_folder() { remove_folder(path_); }
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
-
 }  // namespace culprit::detail

@@ -52,12 +52,14 @@ const char* check_tensor_traits() {
   return complaint;
 }
 
-/// Calls `visit(view)` for each tensor in a value.
+/// Calls `visit(view)` for each tensor in a value. A part that `visit.take_whole` accepts is not looked into.
 template <class T>
 void for_each_view([[maybe_unused]] const T& value, [[maybe_unused]] const auto& visit) {
   check_tensor_traits<T>();
   if constexpr (tensor<T>) {
     visit(view_of(value));
+  } else if constexpr (requires { visit.take_whole(value); }) {
+    visit.take_whole(value);
   } else if constexpr (packed_value<T>) {
     for_each_view(tensor_traits<T>::unpack(value), visit);
   } else if constexpr (variant_value<T>) {
@@ -69,6 +71,26 @@ void for_each_view([[maybe_unused]] const T& value, [[maybe_unused]] const auto&
   } else if constexpr (list_value<T>) {
     for (const std::ranges::range_value_t<T>& item : value) for_each_view(item, visit);
   }
+}
+
+struct type_namer {
+  std::vector<std::string>& names;
+
+  void operator()(const tensor_view& view) const { names.push_back(to_string(view)); }
+
+  template <class T>
+    requires requires(const T& t) { tensor_traits<T>::type_name(t); }
+  void take_whole(const T& value) const {
+    names.push_back(tensor_traits<T>::type_name(value));
+  }
+};
+
+/// A text such as "float32[2, 3]" for each tensor in a value.
+template <class T>
+std::vector<std::string> type_names_of(const T& value) {
+  std::vector<std::string> names;
+  for_each_view(value, type_namer{names});
+  return names;
 }
 
 /// A copy through which the original cannot be changed.

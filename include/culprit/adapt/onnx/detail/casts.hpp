@@ -11,14 +11,38 @@
 // Changing the precision of a model's values.
 namespace culprit::detail {
 
-using type_map = std::unordered_map<std::string, std::optional<dtype>>;
+using type_map = std::unordered_map<std::string, ::onnx::TypeProto>;
 
-/// Adds the dtype of every value that is read or returned, as ONNX Runtime infers it.
+inline ::onnx::TypeProto tensor_type(int code) {
+  ::onnx::TypeProto out;
+  out.mutable_tensor_type()->set_elem_type(code);
+  return out;
+}
+
+/// Without a shape.
+inline ::onnx::TypeProto type_from_ort(const Ort::TypeInfo& info) {
+  ::onnx::TypeProto out;
+  if (info.GetONNXType() == ONNX_TYPE_TENSOR)
+    return tensor_type(code_from_ort(info.GetTensorTypeAndShapeInfo().GetElementType()));
+  if (info.GetONNXType() == ONNX_TYPE_SEQUENCE)
+    *out.mutable_sequence_type()->mutable_elem_type() =
+        type_from_ort(info.GetSequenceTypeInfo().GetSequenceElementType());
+  if (info.GetONNXType() == ONNX_TYPE_OPTIONAL)
+    *out.mutable_optional_type()->mutable_elem_type() =
+        type_from_ort(info.GetOptionalTypeInfo().GetOptionalElementType());
+  return out;
+}
+
+inline ::onnx::TypeProto without_shape(const ::onnx::TypeProto& type) {
+  return type.has_tensor_type() ? tensor_type(type.tensor_type().elem_type()) : type;
+}
+
+/// Adds the type of every value that is read or returned, as ONNX Runtime infers it.
 inline void infer_types(::onnx::ModelProto proto, const std::filesystem::path& data_folder, type_map& types,
                         const onnx::ort& plain = {.optimize = false}) {
   ::onnx::GraphProto& graph = *proto.mutable_graph();
-  for (const auto& t : graph.initializer()) types[t.name()] = dtype_from_onnx(t.data_type());
-  for (const auto& input : graph.input()) types[input.name()] = dtype_from_onnx(input.type().tensor_type().elem_type());
+  for (const auto& t : graph.initializer()) types[t.name()] = tensor_type(t.data_type());
+  for (const auto& input : graph.input()) types[input.name()] = without_shape(input.type());
   std::vector<std::string> used;
   for (const auto& output : graph.output()) used.push_back(output.name());
   for (const auto& node : graph.node()) {
@@ -35,16 +59,14 @@ inline void infer_types(::onnx::ModelProto proto, const std::filesystem::path& d
   }
   const Ort::Session runtime = plain.open(proto, data_folder);
   for (std::size_t i = 0; i < runtime.GetOutputCount(); ++i) {
-    const Ort::TypeInfo info = runtime.GetOutputTypeInfo(i);
     types[runtime.GetOutputNameAllocated(i, Ort::AllocatorWithDefaultOptions()).get()] =
-        info.GetONNXType() == ONNX_TYPE_TENSOR ? dtype_from_onnx(info.GetTensorTypeAndShapeInfo().GetElementType())
-                                               : std::nullopt;
+        type_from_ort(runtime.GetOutputTypeInfo(i));
   }
 }
 
 inline std::optional<dtype> type_of(const type_map& types, const std::string& name) {
   const auto found = types.find(name);
-  return found == types.end() ? std::nullopt : found->second;
+  return found == types.end() ? std::nullopt : dtype_from_onnx(found->second.tensor_type().elem_type());
 }
 
 inline std::string source_name(const std::string& name) { return name + "/culprit.source"; }
@@ -70,8 +92,7 @@ inline auto take_nodes(::onnx::GraphProto& graph) {
 
 /// Puts `bridge(graph, source, name)` between each value that `chosen(name)` picks and its readers.
 /// The source is renamed rather than the readers, so that bodies that capture it need no change.
-void intercept(onnx::cut_model& piece, const auto& chosen, const auto& bridge) {
-  ::onnx::GraphProto& graph = *piece.proto.mutable_graph();
+void intercept(::onnx::GraphProto& graph, const auto& chosen, const auto& bridge) {
   auto nodes = take_nodes(graph);
   std::unordered_set<std::string> bridged;
   const auto divert = [&](std::string& name) {
@@ -81,11 +102,15 @@ void intercept(onnx::cut_model& piece, const auto& chosen, const auto& bridge) {
   };
   for (auto& input : *graph.mutable_input()) divert(*input.mutable_name());
   for (auto& t : *graph.mutable_initializer()) divert(*t.mutable_name());
-  for (auto& feed : piece.feeds) divert(feed.first);
   for (auto& node : nodes) {
     ::onnx::NodeProto& added = *graph.add_node() = std::move(node);
     for (std::string& name : *added.mutable_output()) divert(name);
   }
+}
+
+void intercept(onnx::cut_model& piece, const auto& chosen, const auto& bridge) {
+  intercept(*piece.proto.mutable_graph(), chosen, bridge);
+  for (auto& feed : piece.feeds) feed.first = chosen(feed.first) ? source_name(feed.first) : feed.first;
 }
 
 }  // namespace culprit::detail

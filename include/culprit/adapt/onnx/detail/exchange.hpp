@@ -2,6 +2,7 @@
 
 #include <culprit/adapt/onnx/ort.hpp>
 #include <culprit/isolate/detail/run_program.hpp>
+#include <culprit/isolate/detail/temporary_folder.hpp>
 #include <culprit/tensor/npy.hpp>
 #include <functional>
 #include <set>

@@ -108,7 +108,8 @@ inline std::optional<std::filesystem::path> check_external(::onnx::ModelProto& p
     if (!folder) folder = is_within(file, named) ? named : linked;
     if (!is_within(file, *folder)) throw outside();
     const std::uint64_t size = fs::file_size(file);
-    if (!span.length) span.length = bytes_claimed(t);
+    // ONNX and its runtimes take a length of 0 for none.
+    if (span.length.value_or(0) == 0) span.length = bytes_claimed(t);
     if (span.offset > size || span.length.value_or(0) > size - span.offset) {
       throw bad_input(what + " is cut short: it has " + counted(size, "byte") + "; expected " +
                       std::to_string(span.length.value_or(0)) + " from offset " + std::to_string(span.offset));
@@ -117,6 +118,9 @@ inline std::optional<std::filesystem::path> check_external(::onnx::ModelProto& p
     if (!span.length) span.length = size - span.offset;
     check_claim(t, *span.length);
     span.write_to(t);
+    if (*span.length > 0) return;
+    t.clear_external_data();
+    t.clear_data_location();
   });
   return folder;
 }

@@ -2,6 +2,8 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <culprit/adapt/onnx/detail/functions.hpp>
+
 namespace culprit::detail {
 
 /// Calls `visit` with the node, and with those of its bodies and of the local function that it calls.
@@ -13,9 +15,7 @@ void visit_nested(const ::onnx::NodeProto& node, const ::onnx::ModelProto& heade
   };
   visit(node);
   for (const auto& attribute : node.attribute()) look_into(attribute.g());
-  for (const auto& function : header.functions()) {
-    if (depth < deepest && function.name() == node.op_type() && function.domain() == node.domain()) look_into(function);
-  }
+  if (const auto* function = depth < deepest ? function_of(node, header) : nullptr) look_into(*function);
 }
 
 }  // namespace culprit::detail

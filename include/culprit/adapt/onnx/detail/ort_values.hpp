@@ -11,10 +11,20 @@
 // Between ONNX Runtime's values and ours. Dense tensors are not copied either way.
 namespace culprit::detail {
 
+// ONNX has float8e8m0, uint2 and int2 as 24, 25 and 26. ONNX Runtime's C API has them as 26, 24 and 25.
+inline int code_from_ort(ONNXTensorElementDataType type) {
+  const int code = type;
+  return code == 24 || code == 25 ? code + 1 : code == 26 ? 24 : code;
+}
+
+inline ONNXTensorElementDataType code_for_ort(int code) {
+  return static_cast<ONNXTensorElementDataType>(code == 25 || code == 26 ? code - 1 : code == 24 ? 26 : code);
+}
+
 inline Ort::Value borrow_as_ort(const void* data, std::size_t bytes, const dims& shape, int code) {
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
   return Ort::Value::CreateTensor(memory, const_cast<void*>(data), bytes, shape.begin(), shape.size(),
-                                  static_cast<ONNXTensorElementDataType>(code));
+                                  code_for_ort(code));
 }
 
 inline Ort::Value to_ort(const buffer& t) {
@@ -49,7 +59,7 @@ inline onnx::value tensor_from_ort(Ort::Value source) {
   const auto info = source.GetTensorTypeAndShapeInfo();
   const std::vector<std::int64_t> extents = info.GetShape();
   const dims shape(extents.begin(), extents.end());
-  const int code = info.GetElementType();
+  const int code = code_from_ort(info.GetElementType());
   if (const auto type = dtype_from_onnx(code)) {
     if (element_count(shape) == 0) return buffer(*type, shape);
     const auto owner = std::make_shared<Ort::Value>(std::move(source));

@@ -16,6 +16,15 @@ inline unsigned bits_of_onnx_type(int code) {
   return code > 0 && code < static_cast<int>(bits.size()) ? bits[static_cast<std::size_t>(code)] : 0;
 }
 
+/// Of a type that has no dtype.
+inline std::string name_of_onnx_type(int code) {
+  constexpr std::array<std::string_view, 9> from_18{"float8e4m3fnuz", "",           "float8e5m2fnuz", "uint4", "int4",
+                                                    "float4e2m1",     "float8e8m0", "uint2",          "int2"};
+  if (code == ::onnx::TensorProto::STRING) return "string";
+  return code >= 18 && code < 27 ? std::string(from_18[static_cast<std::size_t>(code - 18)])
+                                 : "type " + std::to_string(code);
+}
+
 inline std::optional<std::uint64_t> bytes_claimed(const ::onnx::TensorProto& t) {
   const unsigned bits = bits_of_onnx_type(t.data_type());
   if (bits == 0) return std::nullopt;
