@@ -96,6 +96,7 @@ endfunction()
 # clang 16 stops at the first template that asks for a graph.
 misuse_test(NO_INPUTS "lists_inputs|constraints not satisfied for class template 'options'")
 misuse_test(NO_BACKEND "backend<")
+misuse_test(GIVES_NUMBER "the comparison gives a number")
 misuse_test(NO_CLONE "a move-only value needs tensor_traits<T>::clone")
 # It must compile, with a warning for each trait.
 add_test(NAME misuse-traits

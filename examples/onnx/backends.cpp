@@ -99,6 +99,30 @@ struct one_sample_backend {
   }
 };
 
+/// A program that stays up has run other samples by the time that it gets the last. After a restart, each gets a
+/// process of its own.
+struct sample_by_sample_afresh {
+  static constexpr bool preserves_inputs = true;
+
+  batch_backend all, one;
+  std::size_t count;
+  std::shared_ptr<bool> is_due = std::make_shared<bool>();
+  culprit::detail::worker_tag worker{all.worker.name, [due = is_due] { *due = true; }};
+
+  std::vector<batch> operator()(const culprit::region<model>& r, culprit::arguments<batch> inputs) const {
+    if (!*is_due) return all.run(r, inputs);
+    *is_due = false;
+    std::vector<batch> out(r.outputs().size());
+    for (std::size_t number = 0; number < count; ++number) {
+      one.worker.restart();
+      const std::vector<value> results =
+          backend(one_sample_backend{one}).run(r, culprit::lend(sample_of(inputs, number)));
+      for (std::size_t i = 0; i < out.size(); ++i) out[i].each.push_back(results[i]);
+    }
+    return out;
+  }
+};
+
 model one_relu() {
   ::onnx::ModelProto proto;
   proto.set_ir_version(7);
@@ -129,8 +153,11 @@ batch_backend launcher::start_on_samples(std::size_t count, const std::string& n
   backend_order order{name, limits.keeps_freed_memory && name.starts_with("ort"), {}, limits.custom_ops, count};
   static_cast<void>(order.make());
   if (is_command(name)) order.weights_folder = shelves_.try_emplace(name, scratch).first->second.path();
-  return workers_.backend(order.text(), {std::chrono::duration<double>(limits.timeout), limits.memory_cap, scratch,
-                                         is_interrupted, name.starts_with("serve:")});
+  const bool stays_up = name.starts_with("serve:");
+  batch_backend all = workers_.backend(order.text(), {std::chrono::duration<double>(limits.timeout), limits.memory_cap,
+                                                      scratch, is_interrupted, stays_up});
+  if (!stays_up || count == 1) return all;
+  return sample_by_sample_afresh{all, start_on_samples(1, name, limits, scratch), count};
 }
 
 std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv) {

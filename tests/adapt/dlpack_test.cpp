@@ -45,6 +45,20 @@ TEST_CASE("a versioned tensor is read if its major version is known, and deleted
   CHECK_THROWS_AS(tensor{&managed}, culprit::bad_input);
   CHECK(deleted == 2);
 }
+
+TEST_CASE("read-only memory is shared only by a form that can say so") {
+  float number = 5;
+  DLManagedTensorVersioned managed{{1, 0},
+                                   nullptr,
+                                   nullptr,
+                                   DLPACK_FLAG_BITMASK_READ_ONLY,
+                                   {&number, {kDLCPU, 0}, 0, {kDLFloat, 32, 1}, nullptr, nullptr, 0}};
+  const tensor held(&managed), copy(held.share());
+  CHECK((copy->data != &number && culprit::compare(5.0F, copy)));
+  auto* versioned = held.share<DLManagedTensorVersioned>();
+  CHECK((versioned->dl_tensor.data == &number && versioned->flags == DLPACK_FLAG_BITMASK_READ_ONLY));
+  versioned->deleter(versioned);
+}
 #elif defined(CULPRIT_NEEDS_DLPACK_1)
 #error "this DLPack header has no DLManagedTensorVersioned"
 #endif

@@ -23,6 +23,9 @@ int main() try {
 #else
   const auto backend = culprit::per_node([](int, culprit::arguments<value>) { return value(); });
 #endif
+#ifdef GIVES_NUMBER
+  const culprit::comparator<value> by_distance = [](value expected, value actual) { return actual - expected; };
+#endif
   return culprit::find(g, std::vector<value>(1), backend, backend).culprits.empty() ? 0 : 1;
 } catch (...) {
   return 2;

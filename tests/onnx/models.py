@@ -16,8 +16,10 @@ TOOL = os.environ.get("CULPRIT_ONNX", str(Path(__file__).parents[2] / "build/bin
 FLOAT = TensorProto.FLOAT
 
 
-def node(op, inputs, outputs, **attributes):
-    return helper.make_node(op, inputs.split(","), outputs.split(","), **attributes)
+def node(op, inputs, outputs, fault="", **attributes):
+    """A test's runner reads the fault from the node's name."""
+    named = {"name": f"{fault}.{outputs}"} if fault else {}
+    return helper.make_node(op, inputs.split(","), outputs.split(","), **named, **attributes)
 
 
 def value(name, shape, dtype=FLOAT):

@@ -1,4 +1,4 @@
-"""A runtime that misbehaves as the doc string of a node says. usage: runner.py LOG [MODEL INPUTS OUTPUTS]"""
+"""A runtime that misbehaves as the name of a node says. usage: runner.py LOG [MODEL INPUTS OUTPUTS]"""
 
 import os
 import signal
@@ -12,9 +12,13 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 
+def fault_of(node):
+    return node.name.partition(".")[0]
+
+
 def run(source, inputs, outputs, served=0):
     model = onnx.load(source)
-    faults = {node.doc_string for node in model.graph.node}
+    faults = {fault_of(node) for node in model.graph.node}
     with log.open("a") as lines:
         print(*[node.output[0] for node in model.graph.node], "->", len(model.graph.output), file=lines)
 
@@ -40,7 +44,7 @@ def run(source, inputs, outputs, served=0):
         time.sleep(600)
 
     for node in model.graph.node:
-        if node.doc_string in ("wrong", "stopped") or (node.doc_string == "stale" and served > 0):
+        if fault_of(node) in ("wrong", "stopped") or (fault_of(node) == "stale" and served > 0):
             node.op_type = "Cos"
     feeds = {given.name: np.load(inputs / f"{i}.npy") for i, given in enumerate(model.graph.input)}
     for i, result in enumerate(ReferenceEvaluator(model).run(None, feeds)):

@@ -23,8 +23,8 @@ GRID = np.arange(6, dtype=np.float32).reshape(2, 3)
 def test_npy_forms(tmp_path, array, version):
     with open(tmp_path / "x.npy", "wb") as file:
         np.lib.format.write_array(file, np.asanyarray(array), version)
-    assert check_sum(tmp_path, array, "--inputs", tmp_path).status == 0
-    assert check_sum(tmp_path, array + 1, "--inputs", tmp_path).status == (1 if array.size else 0)
+    assert check_sum(tmp_path, array, "--inputs", tmp_path).status == (0 if array.size else 3)
+    assert check_sum(tmp_path, array + 1, "--inputs", tmp_path).status == (1 if array.size else 3)
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -73,7 +73,8 @@ def test_made_inputs_are_valid_and_announced(tmp_path):
     run = find(tmp_path, token_model(), "ort")
     assert (run.status, run.err) == (
         0,
-        "note: made inputs with seed 0: input_ids int64[1, 32], attention_mask int64[1, 32]\n",
+        "note: made inputs with seed 0: input_ids int64[1, 32], attention_mask int64[1, 32]\n"
+        "note: made inputs with seed 1: input_ids int64[2, 24], attention_mask int64[2, 24]\n",
     )
     assert "attention_mask int64[2, 128]" in find(tmp_path, token_model(), "ort", "--shape", "input_ids=2x128").err
     assert "input_ids int64[3, 32]" in find(tmp_path, token_model(), "ort", "--shape", "batch=3").err

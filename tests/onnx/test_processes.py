@@ -27,7 +27,7 @@ def faulty(folder):
 
 
 def chain(length, faults, shape=(1, 4)):
-    nodes = [node("Sin", f"n{i}", f"n{i + 1}", doc_string=faults.get(i + 1, "")) for i in range(length)]
+    nodes = [node("Sin", f"n{i}", f"n{i + 1}", fault=faults.get(i + 1, "")) for i in range(length)]
     return model(nodes, [value("n0", shape)], [value(f"n{length}", shape)])
 
 
@@ -126,8 +126,8 @@ def test_a_hunt_that_is_killed_at_random_ends_with_the_same_answer(tmp_path):
     resumed = find(tmp_path, source, faulty(tmp_path), *flags)
     assert resumed.culprits == straight.culprits == [["n3"], ["n6"]]
     assert "resuming" in resumed.err
-    # Only the run that each signal cut short is made again.
-    assert len(log.read_text().splitlines()) <= runs + len(signals)
+    # Only the probe that each signal cut short is made again, and one for each culprit; each has two samples.
+    assert len(log.read_text().splitlines()) <= runs + 2 * (len(signals) + 2)
     assert tool("run", tmp_path / "work/smallest", "--candidate", faulty(tmp_path)).returncode == 1
     assert "the tolerance" in find(tmp_path, source, faulty(tmp_path), *flags, "--rtol", 0.1, "--max-probes", 1).err
 

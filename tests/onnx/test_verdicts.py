@@ -20,20 +20,23 @@ if mode == "broken":
 m = onnx.load(source)
 symbolic = any(not d.dim_value for i in m.graph.input for d in i.type.tensor_type.shape.dim)
 
+def fault_of(n):
+    return n.name.partition(".")[0]
+
 def follow(n, op, *more, **attributes):
     result, n.output[0] = n.output[0], f"planted{len(m.graph.node)}"
     m.graph.node.append(onnx.helper.make_node(op, [n.output[0], *more], [result], **attributes))
     return m.graph.node[-1]
 
 for n in list(m.graph.node):
-    if n.doc_string == "long":
+    if fault_of(n) == "long":
         sys.exit("the cause " + "x" * 9000 + " the end")
-    if n.doc_string == "wrong" or (n.doc_string == "symbolic" and symbolic):
+    if fault_of(n) == "wrong" or (fault_of(n) == "symbolic" and symbolic):
         m.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(1.03), "factor"))
         follow(n, "Mul", "factor")
-    if n.doc_string == "Less":
+    if fault_of(n) == "Less":
         n.op_type = "Less"
-    if n.doc_string == "inverse":
+    if fault_of(n) == "inverse":
         m.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([1, 1, 1, 1, -1]), "inverse"))
         follow(n, "Mul", "inverse")
     if mode == "bfloat16":
@@ -57,7 +60,7 @@ def runner(folder, mode="plain"):
 
 
 def layers(fault="", shape=(8, 16), more=(), outputs=("y",), weights=None):
-    nodes = [node("MatMul", "x,w", "a"), node("Tanh", "a", "b"), node("MatMul", "b,w", "c", doc_string=fault)]
+    nodes = [node("MatMul", "x,w", "a"), node("Tanh", "a", "b"), node("MatMul", "b,w", "c", fault=fault)]
     nodes += [node("Neg", "c", "y"), *more]
     return model(
         nodes, [value("x", shape)], [value(o, None) for o in outputs], {"w": normal(16, 16) / 4, **(weights or {})}
@@ -74,13 +77,13 @@ def test_a_narrow_side_branch_does_not_loosen_the_rest(tmp_path, quantized):
     assert "it fails in a fresh process" in run.out
 
 
-def test_a_quantized_output_is_judged_in_steps(tmp_path):
-    def quantized(step):
-        more = [node("QuantizeLinear", "y,step,zero", "q"), node("DequantizeLinear", "q,step,zero", "z")]
-        return layers("wrong", more=more, outputs=["z"], weights={"step": np.float32(step), "zero": np.int8(0)})
-
-    assert find(tmp_path, quantized(0.1), runner(tmp_path)).status == 0
-    assert find(tmp_path, quantized(0.01), runner(tmp_path)).status == 1
+def test_a_quantized_output_may_tip_by_a_step_but_hides_no_fault(tmp_path):
+    more = [node("QuantizeLinear", "y,step,zero", "q"), node("DequantizeLinear", "q,step,zero", "z")]
+    source = layers("wrong", more=more, outputs=["z"], weights={"step": np.float32(0.1), "zero": np.int8(0)})
+    assert find(tmp_path, source, runner(tmp_path)).culprits == [["c"]]
+    source = layers(more=more, outputs=["z"], weights={"step": np.float32(0.1), "zero": np.int8(0)})
+    run = find(tmp_path, source, "ort-fp16")
+    assert run.status == 0
 
 
 @pytest.mark.parametrize("case", ["weights", "label", "scores", "per-axis"])
@@ -92,14 +95,14 @@ def test_quantization_excuses_only_what_it_touches(tmp_path, case):
         "weights": [
             node("QuantizeLinear", "w,step", "q"),
             node("DequantizeLinear", "q,step", "d"),
-            node("MatMul", "x,d", "y", doc_string="wrong"),
+            node("MatMul", "x,d", "y", fault="wrong"),
         ],
-        "label": [*there_and_back, node("Greater", "d,step", "g", doc_string="Less"), node("Cast", "g", "y", to=2)],
-        "scores": [*there_and_back, node("Mul", "d,sizes", "a"), node("Abs", "a", "y", doc_string="inverse")],
+        "label": [*there_and_back, node("Greater", "d,step", "g", fault="Less"), node("Cast", "g", "y", to=2)],
+        "scores": [*there_and_back, node("Mul", "d,sizes", "a"), node("Abs", "a", "y", fault="inverse")],
         "per-axis": [
             node("Mul", "x,sizes", "a"),
             node("QuantizeLinear", "a,steps", "q"),
-            node("DequantizeLinear", "q,steps", "y", doc_string="inverse"),
+            node("DequantizeLinear", "q,steps", "y", fault="inverse"),
         ],
     }[case]
     source = model(nodes, [value("x", [60, 5])], [value("y", None, 2 if case == "label" else FLOAT)], weights)
@@ -127,7 +130,7 @@ def test_clean_needs_a_run(tmp_path, output):
     source = model([], [value("x", [2])], [value(output, [2])], {"w": normal(2)})
     assert find(tmp_path, source, runner(tmp_path, "broken")).status in (2, 3)
     run = find(tmp_path, source, runner(tmp_path))
-    assert (run.status, run.report["probes"]) == (0, 1)
+    assert (run.status, run.report["probes"]) == (0, 2)
 
 
 def test_clean_shows_its_margin_and_warns_of_constant_outputs(tmp_path):
@@ -158,9 +161,11 @@ def test_random_ops_stay_on_the_reference(tmp_path, nested):
         assert "random numbers" in run.out
 
 
-def test_the_cure_comes_before_any_node(tmp_path):
-    run = find(tmp_path, pad_pool_model(), "ort", "--max-probes", 1)
-    assert (run.status, run.report["cure"]) == (3, ["Pad_Fusion"])
+def test_the_cure_comes_after_the_nodes_and_within_the_budget(tmp_path):
+    whole = find(tmp_path, pad_pool_model(), "ort").report
+    assert whole["cure"] == ["Pad_Fusion"]
+    run = find(tmp_path, pad_pool_model(), "ort", "--max-probes", whole["probes"] + 1)
+    assert (run.status, run.culprits, run.report["pass_runs"]) == (1, [["b", "c"]], 1)
 
 
 def test_a_missing_kernel_is_unsupported(tmp_path):

@@ -15,7 +15,7 @@ log, style, source, inputs, outputs = sys.argv[1:]
 print(json.dumps([os.path.getsize(source), os.path.dirname(source)]), file=open(log, "a"))
 graph = onnx.load(source, load_external_data=style == "path")
 for each in graph.graph.node:
-    each.op_type = "Cos" if each.doc_string == "wrong" else each.op_type
+    each.op_type = "Cos" if each.name.startswith("wrong") else each.op_type
 session = onnxruntime.InferenceSession(graph.SerializeToString())
 feeds = {given.name: np.load(f"{inputs}/{i}.npy") for i, given in enumerate(session.get_inputs())}
 for i, result in enumerate(session.run(None, feeds)):
@@ -29,7 +29,7 @@ def stack(layers=20, width=512):
     for i in range(layers):
         weights[f"w{i}"] = normal(width, width, seed=i) / np.float32(width**0.5)
         mark = "wrong" if i == layers - 2 else ""
-        nodes += [node("MatMul", f"v{i},w{i}", f"p{i}"), node("Sin", f"p{i}", f"v{i + 1}", doc_string=mark)]
+        nodes += [node("MatMul", f"v{i},w{i}", f"p{i}"), node("Sin", f"p{i}", f"v{i + 1}", fault=mark)]
     return model(nodes, [value("v0", [2, width])], [value(f"v{layers}", [2, width])], weights)
 
 
@@ -67,7 +67,7 @@ def test_a_graph_of_many_nodes_is_traced_in_windows(tmp_path):
     nodes = [node("Neg", f"v{i}", f"v{i + 1}") for i in range(9000)]
     nodes[8500] = node("Softmax", "v8500", "v8501")
     source = model(nodes, [value("v0", [1, 3, 4])], [value("v9000", [1, 3, 4])])
-    (tmp_path / "runner.py").write_text(RUNNER.replace('each.doc_string == "wrong"', 'each.op_type == "Softmax"'))
+    (tmp_path / "runner.py").write_text(RUNNER.replace('each.name.startswith("wrong")', 'each.op_type == "Softmax"'))
     run = find(tmp_path, source, command(tmp_path / "runner.py", tmp_path / "log", "path"))
     assert (run.culprits, run.report["probes"]) == ([["v8501"]], 7)
 

@@ -150,10 +150,13 @@ TEST_CASE("signatures ignore addresses, numbers, shapes and node names") {
   CHECK(signature("upright") != signature("right"));
 }
 
-TEST_CASE("a backend that computes differently when every value is exposed agrees with itself") {
+TEST_CASE("a rewrite that both sides make is found, since exposing values keeps the reference from it") {
   const toy::graph g = toy::chain(3);
   const toy::backend fusing{{{.nodes = {1, 2}, .fused = true}}};
-  CHECK(culprit::find(g, g.inputs(), toy::backend(fusing), toy::backend(fusing)).verdict == verdict::clean);
+  const auto report = culprit::find(g, g.inputs(), toy::backend(fusing), toy::backend(fusing));
+  CHECK(report.verdict == verdict::found);
+  CHECK(report.names() == std::vector<std::vector<std::string>>{{"n1", "n2"}});
+  CHECK(report.reference_exposed);
 }
 
 TEST_CASE("ops that the candidate refuses are set aside, and the rest is searched") {

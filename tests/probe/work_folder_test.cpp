@@ -106,7 +106,7 @@ TEST_CASE("a work folder removes only its own drafts") {
   CHECK_FALSE(fs::exists(draft));
 }
 
-TEST_CASE("a search goes on from wherever it was stopped, and repeats no run") {
+TEST_CASE("a search goes on from wherever it was stopped, and repeats only a run of each culprit") {
   const culprit::report straight = resumable().run();
   REQUIRE(straight.names() == name_lists{{"n5"}, {"n17"}, {"n29", "n30"}});
   for (std::size_t stop = 1; stop < straight.probes; stop += 3) {
@@ -114,7 +114,7 @@ TEST_CASE("a search goes on from wherever it was stopped, and repeats no run") {
     hunt.run(stop);
     CHECK(fs::exists(hunt.folder / "smallest.json"));
     CHECK(hunt.run().names() == straight.names());
-    CHECK(hunt.candidate.runs == straight.probes - stop);
+    CHECK(hunt.candidate.runs == straight.probes - stop + 3);
     CHECK(hunt.note.starts_with("resuming from " + std::to_string(stop) + " run"));
   }
 }
@@ -128,7 +128,7 @@ TEST_CASE("a journal that is torn anywhere gives the same answer") {
     culprit::detail::write_file(hunt.journal(), whole.substr(0, random.bits() % whole.size()));
     CHECK(hunt.run().names() == straight.names());
     hunt.run();
-    CHECK(hunt.candidate.runs == 0);
+    CHECK(hunt.candidate.runs == 3);
   }
 }
 
@@ -221,7 +221,7 @@ TEST_CASE("the failures of a lost device stay out of the journal, so the same se
     left = 100;
     const culprit::report resumed = run();
     CHECK(resumed.names() == name_lists{{"n5"}});
-    CHECK((resumed.probes == 5 && left == 100 - 5 + good_runs));
+    CHECK((resumed.probes == 5 && left == 100 - 5 + good_runs - (good_runs > 0 ? 1 : 0)));
   }
 }
 

@@ -110,13 +110,14 @@ TEST_CASE("refused cuts are cut round, by the search and by the plan") {
   }));
 }
 
-TEST_CASE("a node that cannot be cut from its neighbour is a doubt, and the neighbour is not blamed") {
+TEST_CASE("a node that cannot be cut from its neighbour is blamed with it, and the report says so") {
   const auto report = find(toy::chain(30), {{{12}}}, [](const toy::region& r) {
     if (has(r.inputs(), 11) || has(r.outputs(), 11)) throw culprit::unsupported("cannot bind");
   });
-  CHECK(report.verdict == verdict::unexplained);
-  CHECK(report.culprits.empty());
-  CHECK(report.doubts.at(0).nodes == std::vector{culprit::node_id{11}, culprit::node_id{12}});
+  CHECK(report.verdict == verdict::found);
+  CHECK(report.names() == name_lists{{"n11", "n12"}});
+  CHECK(report.culprits.at(0).untested == report.culprits.at(0).nodes);
+  CHECK_FALSE(report.culprits.at(0).minimal);
 }
 
 TEST_CASE("a fault that only a cut makes is not blamed") {

@@ -44,10 +44,10 @@ TEST_CASE("the policies find what trying every op finds") {
   }));
 }
 
-TEST_CASE("find is clean after one probe, whatever the policy") {
+TEST_CASE("find is clean after two probes, whatever the policy") {
   const auto report = find_with(toy::chain(9), {}, search::sequential{});
   CHECK(report.verdict == verdict::clean);
-  CHECK(report.probes == 1);
+  CHECK(report.probes == 2);
   CHECK(report.plan.ops_on(culprit::side::reference).empty());
 }
 

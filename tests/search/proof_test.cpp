@@ -84,7 +84,7 @@ TEST_CASE("what was run before changes no verdict") {
   const toy::backend fusing{{{.nodes = {11, 12, 13, 14, 15, 16, 17, 18, 19, 20}, .fused = true}}};
   culprit::hunt same(g, inputs, toy::backend(fusing), toy::backend(fusing));
   same.run_nodes();
-  CHECK(same.find().verdict == verdict::clean);
+  CHECK(same.find().culprits.at(0).nodes.size() == 10);
 
   culprit::hunt after_block(g, inputs, toy::backend{}, toy::backend(fusing));
   after_block.search(culprit::search::block{});
@@ -101,7 +101,7 @@ TEST_CASE("what was run before changes no verdict") {
   CHECK(after_outage.find().verdict == verdict::clean);
 }
 
-TEST_CASE("a budget that ends in the search for passes does not leave the verdict found") {
+TEST_CASE("a budget that ends in the search for passes takes nothing from the verdict") {
   struct optimizer {
     bool* has_tried;
     bool is_off = false;
@@ -117,8 +117,8 @@ TEST_CASE("a budget that ends in the search for passes does not leave the verdic
   bool has_tried = false;
   const auto report = culprit::find(g, g.inputs(), toy::backend{}, optimizer{&has_tried}, {},
                                     {.limits = {.cancelled = [&] { return has_tried; }}});
-  CHECK(report.verdict == verdict::unexplained);
-  CHECK(report.stopped == "the search was cancelled");
+  CHECK(report.verdict == verdict::found);
+  CHECK(report.warnings.at(0).ends_with("the search was cancelled"));
   CHECK(report.names() == name_lists{{"n2"}});
   CHECK(report.cure == std::vector<std::string>{"a"});
 }

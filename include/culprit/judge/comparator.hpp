@@ -57,7 +57,7 @@ inline judgement judgement_from(const comparison& c) {
     if (c.nonfinite_mismatches > 0 || !c.problem.empty()) out.score = infinity;
     return out;
   }
-  out.error = std::max(std::sqrt(c.nmse), c.signal_error);
+  out.error = std::sqrt(c.nmse);
   // A mean would hide a few wrong elements among millions.
   if (const auto* expected = c.worst ? std::get_if<double>(&c.worst->expected) : nullptr) {
     const auto* actual = std::get_if<double>(&c.worst->actual);
@@ -65,6 +65,8 @@ inline judgement judgement_from(const comparison& c) {
     if (actual != nullptr)
       out.error = std::max(out.error, std::fabs(*actual - *expected) / (std::fabs(*expected) + 4 * usual));
   }
+  // An offset takes digits from the signal, which is still rounding until most of the signal is lost.
+  out.error = std::max(out.error, c.signal_error > 0.5 ? c.signal_error : std::min(c.signal_error, 4 * out.error));
   // Long sums in another order reach many roundings; the narrow types accumulate in float32.
   out.rounding = std::ldexp(facts(type).digits < 24 ? 8.0 : 128.0, -facts(type).digits);
   return out;

@@ -59,10 +59,14 @@ class shape_chooser {
     const auto& declared = input.type().tensor_type().shape().dim();
     dims out;
     for (const auto& dim : declared) {
-      const std::int64_t guessed = guess(dim.dim_param(), out.size(), declared.size());
-      out.push_back(is_fixed(dim)             ? dim.dim_value()
-                    : dim.dim_param().empty() ? guessed
-                                              : extents_.try_emplace(dim.dim_param(), guessed).first->second);
+      // A recurrent state has its layers first.
+      const bool follows_layers = out.size() == 1 && declared.size() == 3 && is_fixed(declared[0]) && out[0] > 1;
+      const bool is_unnamed = dim.dim_param().empty() || dim.dim_param() == "?";
+      const std::int64_t guessed =
+          is_unnamed && follows_layers ? style.batch : guess(dim.dim_param(), out.size(), declared.size());
+      out.push_back(is_fixed(dim) ? dim.dim_value()
+                    : is_unnamed  ? guessed
+                                  : extents_.try_emplace(dim.dim_param(), guessed).first->second);
     }
     return out;
   }

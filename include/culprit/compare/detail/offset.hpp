@@ -36,7 +36,7 @@ class centred_rows {
   /// Whether an offset dwarfs the rest. If the rest is under `rounding` times that, the offset is all there is to
   /// judge.
   [[nodiscard]] bool has_offset(double rounding) const {
-    return offset_ > 4 * spread_ && 4 * spread_ > rounding * offset_;
+    return offset_ > dwarfing * spread_ && 4 * spread_ > rounding * offset_;
   }
 
   /// The row of that element, with the element itself.
@@ -56,7 +56,10 @@ class centred_rows {
       added.offset += one.expected / count;
       added.shift += (one.actual - one.expected) / count;
     }
-    for (const item& one : added.items) added.spread += std::pow(one.expected - added.offset, 2) / count;
+    for (const item& one : added.items) {
+      added.spread += std::pow(one.expected - added.offset, 2) / count;
+      added.noise += std::pow(one.actual - one.expected - added.shift, 2) / count;
+    }
     added.spread = std::sqrt(added.spread);
     if (!added.items.empty()) rows_.push_back(std::move(added));
   }
@@ -64,15 +67,19 @@ class centred_rows {
   /// Holds each element to `rtol` of its distance from the offset. The offset excuses `rounding` of itself in an
   /// element, and `drift` of itself where a whole row moves alike.
   void judge_elements(comparison& out, double rtol, double rounding, double drift) const {
+    double worst = 0;
     for (const row& one : rows_) {
       const double spread = std::max(spread_, one.spread), offset = std::fabs(one.offset);
       for (const item& at : one.items) {
-        const double error = at.actual - at.expected, own = rtol * (std::fabs(at.expected - one.offset) + spread);
+        const double error = at.actual - at.expected,
+                     own = rtol * (std::fabs(at.expected - one.offset) + dwarfing * spread);
         const bool is_centred = std::fabs(error - one.shift) > own + rounding * offset;
         const double measured = std::fabs(is_centred ? error - one.shift : error),
                      allowed = own + (is_centred ? rounding : drift) * offset;
-        if (measured <= allowed || measured / spread <= out.signal_error) continue;
-        fail(out, at, measured / spread, "an error is " + brief(measured) + ", over the limit of " + brief(allowed));
+        if (measured <= allowed || measured <= worst) continue;
+        worst = measured;
+        fail(out, at, std::sqrt(one.noise) / spread,
+             "an error is " + brief(measured) + ", over the limit of " + brief(allowed));
         out.limit = {.atol = allowed};
         if (is_centred) out.limit.centred_axis = axis_;
       }
@@ -84,11 +91,8 @@ class centred_rows {
     const double signal = spread_ + rounding * offset_ / std::sqrt(most);
     double pooled = 0, loudest = 0;
     for (const row& one : rows_) {
-      double squares = 0;
-      for (const item& at : one.items)
-        squares += std::pow(at.actual - at.expected - one.shift, 2) / static_cast<double>(one.items.size());
-      pooled += squares / static_cast<double>(rows_.size());
-      loudest = std::max(loudest, squares / std::pow(std::max(signal, one.spread), 2));
+      pooled += one.noise / static_cast<double>(rows_.size());
+      loudest = std::max(loudest, one.noise / std::pow(std::max(signal, one.spread), 2));
     }
     pooled /= signal * signal;
     if (pooled <= most && loudest <= 4 * most) return;
@@ -103,6 +107,9 @@ class centred_rows {
   }
 
  private:
+  // An offset of up to this many spreads counts as signal, so that a larger one brings no step in the tolerance.
+  static constexpr double dwarfing = 4;
+
   struct item {
     std::int64_t index;
     double expected, actual;
@@ -111,6 +118,7 @@ class centred_rows {
     std::vector<item> items;
     double offset = 0, spread = 0;
     double shift = 0;  // the error that all its elements share
+    double noise = 0;  // the mean square of the rest
   };
 
   [[nodiscard]] std::string beside_offset(const std::string& finding) const {

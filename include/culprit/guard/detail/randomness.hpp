@@ -27,7 +27,7 @@ inline std::vector<bool> random_units(const binding& bound, const unit_graph& un
     is_random[u] = before.has_changed();
     for (std::size_t i = 0; i < first.size(); ++i) {
       comparison figures;
-      if (!bound.judge(region.outputs[i], first[i], second[i], figures).identical) is_random[u] = true;
+      if (!bound.judge(region.outputs[i], 0, first[i], second[i], figures).identical) is_random[u] = true;
       values[region.outputs[i]] = first[i];
     }
   }

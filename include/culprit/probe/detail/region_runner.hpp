@@ -39,13 +39,15 @@ class region_runner {
   /// Judges the values of an observation. Those of a trace are held to the precision of their own ops.
   void assess(observation& seen, bool is_trace = false) {
     const region_ids& region = *seen.result.region;
-    const bool is_whole = !is_trace && region.ops.size() == graph().ops().size();
+    const bool is_whole =
+        !is_trace && region.ops.size() == graph().ops().size() && region.outputs == reference_.whole().second;
     std::vector<grade> grades =
         grades_among(bound_, is_trace ? std::span<const node_id>() : region.ops, region.outputs);
     for (std::size_t i = 0; is_trace && i < grades.size(); ++i)
       grades[i] = own_grade(bound_, graph().producer(region.outputs[i]));
     judge_all(seen, grades, is_trace ? reference_.gather(region.outputs) : reference_.expected_of(region));
-    if (is_whole && seen.result.passed() && reference_.rewrites()) {
+    // Two sides that agree from the start may do so by the same rewrite.
+    if (is_whole && !std::exchange(has_judged_whole_, true) && seen.result.passed() && reference_.rewrites()) {
       reference_.expose_all();
       judge_all(seen, grades, reference_.expected_of(region));
     }
@@ -171,6 +173,7 @@ class region_runner {
   reference_run reference_;
   candidate_runs candidate_;
   std::optional<unit_graph> units_;
+  bool has_judged_whole_ = false;
 };
 
 }  // namespace culprit::detail

@@ -32,18 +32,29 @@ inline bool is_right_among(const symptom& w, const replayer& replay, const faili
   const region_ids& own = *group.probe->region;
   auto [ops, exposed] = o.key_of(wider);
   append(exposed, own.outputs);
+  // Behind a coarse op, a pass would say little.
+  const bool is_loosened = grades_among(o.bound(), ops, own.outputs) != grades_among(o.bound(), own.ops, own.outputs);
   for (const value_id v : own.inputs) {
-    if (ranges::binary_search(ops, o.graph().producer(v)) && !w.is_usable(o.units().of(o.graph().producer(v))))
+    if (ranges::binary_search(ops, o.graph().producer(v)) &&
+        (is_loosened || !w.is_usable(o.units().of(o.graph().producer(v)))))
       exposed.push_back(v);
   }
   sort_unique(exposed);
+  const auto is_right = [&](const observation& seen) {
+    const auto added = replay.added_error(own, seen.differing());
+    return added && (added->passed || !w.noise().is_exceeded_by_many(*added));
+  };
+  if (is_loosened && !o.is_unsteady) {
+    record with_values(cut(o.graph(), std::move(ops), std::move(exposed)));
+    o.answer(with_values);
+    return with_values.seen().ran() && is_right(with_values.seen());
+  }
   const record& known =
       w.probe_exposing({std::move(ops), std::move(exposed)}, o.is_unsteady ? 3 * o.passes_needed() : 1);
   if (!known.seen().ran() || known.result().passed()) return known.result().passed();
   // One run could be luck, and a NaN stays one whatever the group does to it.
   if (o.is_unsteady || ranges::any_of(known.seen().judgements, &judgement::has_nonfinite)) return false;
-  const auto added = replay.added_error(own, known.seen().differing());
-  return added && (added->passed || !w.noise().is_exceeded_by_many(*added));
+  return is_right(known.seen());
 }
 
 inline bool fails_only_for_the_cut(const symptom& w, const replayer& replay, const failing_set& group) {

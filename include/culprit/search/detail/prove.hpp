@@ -60,7 +60,10 @@ inline std::variant<proof, std::string> prove(oracle& o, const examined_set& exa
   for (unit u = 0; u < o.units().size() && controls_of(o, set).passes == 0 && others.size() < 6; ++u) {
     if (ranges::binary_search(blamed, u) || !o.candidate().is_supported(o.units().members(u))) continue;
     others.push_back(u);
-    o.again(o.log.record_of(o.graph(), o.key_of({u})));
+    const record::ending& end = o.again(o.log.record_of(o.graph(), o.key_of({u})));
+    // A rule may be tighter than the candidate's rounding.
+    const auto is_wrong = [&](const judgement& j) { return !j.passed && examined.noise.is_exceeded_by_one(j); };
+    if (end.seen.ran() && !ranges::any_of(end.seen.judgements, is_wrong)) o.log.excuse(end.runs.back());
   }
   proof_run control = controls_of(o, set);
   if (control.passes == 0) {

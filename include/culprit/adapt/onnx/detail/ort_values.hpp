@@ -18,7 +18,12 @@ inline int code_from_ort(ONNXTensorElementDataType type) {
 }
 
 inline ONNXTensorElementDataType code_for_ort(int code) {
-  return static_cast<ONNXTensorElementDataType>(code == 25 || code == 26 ? code - 1 : code == 24 ? 26 : code);
+  if (code < 24 || code > 26) return static_cast<ONNXTensorElementDataType>(code);
+  // Version 1.24 gives out its own numbers, and takes in ONNX's.
+  const auto own_int2 = static_cast<ONNXTensorElementDataType>(25);
+  const Ort::Value trial = Ort::Value::CreateTensor(Ort::AllocatorWithDefaultOptions(), nullptr, 0, own_int2);
+  const bool takes_own = trial.GetTensorTypeAndShapeInfo().GetElementType() == own_int2;
+  return static_cast<ONNXTensorElementDataType>(!takes_own ? code : code == 24 ? 26 : code - 1);
 }
 
 inline Ort::Value borrow_as_ort(const void* data, std::size_t bytes, const dims& shape, int code) {
