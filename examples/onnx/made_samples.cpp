@@ -124,7 +124,7 @@ class sample_maker {
       for (const value& output : culprit::run(model_, next.inputs, reference_)) {
         const auto* dense = std::get_if<culprit::buffer>(&output);
         if (dense == nullptr) continue;
- const culprit::comparison own = culprit::compare(*dense, *dense);
+        const culprit::comparison own = culprit::compare(*dense, *dense);
         next.blank += own.finite_pairs == 0 ? 1 : 0;
         next.with_nan += own.expected.nans > 0 ? 1 : 0;
       }
@@ -136,19 +136,21 @@ class sample_maker {
     return trials_.emplace_back(std::move(next));
   }
 
-  /// A model of sound needs more than a few samples, and a recurrent one a single step.
-  static std::vector<input_style> with_other_lengths(const input_style& style) {
+  /// A model of sound needs more than a few samples, a recurrent one a single step, and one of text lines a low image.
+  static std::vector<input_style> with_other_sizes(const input_style& style) {
     std::vector<input_style> out{style};
     for (const std::int64_t length : {1, 256, 512}) out.emplace_back(style).sequence = length;
+    for (const std::int64_t side : {64, 32}) out.emplace_back(style).side = side;
+    for (input_style other : std::vector(out)) {
+      other.unnamed_are_batch = !other.unnamed_are_batch;
+      out.push_back(other);
+    }
     return out;
   }
 
   input_style first_that_runs() {
-    for (input_style style : with_other_lengths({})) {
-      for (const bool unnamed_are_batch : {false, true}) {
-        style.unnamed_are_batch = unnamed_are_batch;
-        if (try_out(style).runs()) return style;
-      }
+    for (const input_style& style : with_other_sizes({})) {
+      if (try_out(style).runs()) return style;
     }
     const std::string flags = shape_flags(model_, trials_.front().inputs);
     throw culprit::reference_error(
@@ -191,11 +193,7 @@ class sample_maker {
     for (const feature& one : features) {
       input_style wanted = style;
       one.apply(wanted);
-      std::vector<input_style> tries = with_other_lengths(wanted);
-      for (input_style other : with_other_lengths(wanted)) {
-        other.unnamed_are_batch = !other.unnamed_are_batch;
-        tries.push_back(other);
-      }
+      std::vector<input_style> tries = with_other_sizes(wanted);
       if (&one == &features.back()) tries.resize(1);
       const auto found = std::ranges::find_if(tries, [&](const input_style& next) { return try_out(next).runs(); });
       if (found != tries.end()) {

@@ -50,6 +50,7 @@ class value_rules {
   [[nodiscard]] double rounding() const { return rounding_of(asked_.name == "fp64" ? of_outputs() : of_backends_); }
   /// The lowest precision that feeds every output.
   [[nodiscard]] precision of_outputs() const;
+  [[nodiscard]] precision of_second() const { return of_second_; }
   [[nodiscard]] bool is_quantized_pair() const { return of_second_ == precision::byte; }
   /// The outputs' rules, as in "scaled (rtol 0.05)".
   [[nodiscard]] std::string text() const;

@@ -59,7 +59,8 @@ void match(model_pair& pair, const subject& hunted, double rounding) {
       .run();
 }
 
-/// Narrow weights count only where the two sides may have rounded them differently.
+/// Narrow weights count only where the two sides may have rounded them differently. A piece whose ends were matched
+/// within the second model's rounding can be no more exact than that.
 std::vector<precision> precisions_of_pieces(const model_pair& pair, const culprit::indexed_graph<pairing>& whole,
                                             const value_rules& rules) {
   const std::vector<precision> own = rules.own_precisions(pair.first.whole);
@@ -76,6 +77,10 @@ std::vector<precision> precisions_of_pieces(const model_pair& pair, const culpri
     };
     const precision before = lowest_in(at.first, side::reference), after = lowest_in(at.second, side::candidate);
     out[to_index(n)] = before != after || after <= coarsest ? std::max(before, after) : lowest_in(own, side::reference);
+    const pairing::piece& piece = pair.pieces.pieces[whole.handle(n)];
+    const auto is_sure = [&](std::uint32_t match) { return pair.pieces.matches[match].is_sure; };
+    if (!std::ranges::all_of(piece.inputs, is_sure) || !std::ranges::all_of(piece.outputs, is_sure))
+      out[to_index(n)] = std::max(out[to_index(n)], rules.of_second());
   }
   return out;
 }

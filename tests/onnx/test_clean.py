@@ -151,3 +151,13 @@ def test_two_bit_values_cross_a_cut(tmp_path, kind):
     run = find(tmp_path, source, "ort-fp16", "--rule", "exact", "--search", "sequential")
     name = TensorProto.DataType.Name(kind).lower()
     assert run.culprits == [["y"]] and f"of {name}[7]" in json.dumps(run.report["culprits"][0]["inputs"])
+
+
+@pytest.mark.parametrize("last", ["g", "renamed"])
+def test_a_bias_that_is_lost_in_the_rounding_blames_nothing(tmp_path, last):
+    w, head = normal(32, 32), "g (float[8,32] x) => (float[8,32] y) "
+    bias = {"b": normal(32, seed=1) / 100}
+    second = head + "{ w = DequantizeLinear(q, s) p = MatMul(x, w) %s = Add(p, b) y = Neg(%s) }" % (last, last)
+    onnx.save(parsed(second, q=np.round(w / 0.04).astype(np.int8), s=np.float32(0.04), **bias), tmp_path / "second.onnx")
+    first = parsed(head + "{ g = Gemm(x, w, b) y = Neg(g) }", w=w, **bias)
+    assert find(tmp_path, first, "ort-plain", tmp_path / "second.onnx").status == 0

@@ -69,6 +69,9 @@ TEST_CASE("a dead channel is wrong on any axis, but not one that is lost within 
     CHECK_FALSE(compare_as(shape, e, dead, rules::scaled{0.15}));
     CHECK(compare_as(shape, e, quantized, of_int8));
   }
+  floats nearly_flat = noise(800, 1), flat = nearly_flat;
+  for (std::size_t i = 0; i < 100; ++i) std::tie(nearly_flat[i], flat[i]) = std::pair(3 + flat[i] / 1000, 3.0F);
+  CHECK(compare_as({8, 100}, nearly_flat, flat, rules::scaled{0.05}));
 }
 
 TEST_CASE("a rule of the whole tensor prints its figure and its limit") {

@@ -77,7 +77,7 @@ TEST_CASE("drift ranks first the rounding that is later laid bare, and heals lit
   const toy::graph g = toy::chain(60);
   const step offset = [](int n, float x) { return n == 20 ? x + 128 : n == 21 ? x - 128 : mild(n, x); };
   const auto report = culprit::find(g, inputs(), elementwise(offset), elementwise(offset, true), {},
-                                    {.compare = culprit::rules::scaled{0.01}});
+                                    {.compare = culprit::rules::allclose{0.02, 0}});
   CHECK(report.verdict == verdict::drift);
   CHECK(report.graph->name(report.drift.at(0).node) == "n20");
   CHECK(report.drift.at(0).share > 0.9);

@@ -31,6 +31,12 @@ class Report:
     pages: list[str]  # the HTML report of each graph that was searched
     details: list[dict[str, Any]]  # and its JSON report
 
+    @property
+    def reason(self) -> str:
+        """Why the verdict is "unexplained", from the list in the JSON report; otherwise empty."""
+        reasons = [document["reason"] for document in self.details if "reason" in document]
+        return next(iter(reasons), "not_located") if self.verdict == "unexplained" else ""
+
     def __bool__(self) -> bool:
         return self.verdict == "clean"
 

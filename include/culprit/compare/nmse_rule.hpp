@@ -32,8 +32,7 @@ struct nmse {
     const comparison apart = scaled{0.5}.by_elements(expected, actual, measure);
     if (64 * apart.typical < apart.expected.rms && apart.mismatches >= 8 && 100 * apart.mismatches >= apart.elements)
       return apart;
-    detail::dead_channel_check(expected, actual, detail::reader_of(measure))
-        .judge(out, detail::least_signal * apart.typical);
+    detail::dead_channel_check(expected, actual, detail::reader_of(measure)).judge(out, apart.typical, rounding);
     return out;
   }
 };

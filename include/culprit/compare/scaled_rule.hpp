@@ -30,8 +30,7 @@ struct scaled {
       rows.judge_elements(out, tolerance, rounding, std::max(rounding, tolerance * std::min(8 * tolerance, 1.0)));
     }
     if (out.passed)
-      detail::dead_channel_check(expected, actual, detail::reader_of(measure))
-          .judge(out, detail::least_signal * out.typical);
+      detail::dead_channel_check(expected, actual, detail::reader_of(measure)).judge(out, out.typical, rounding);
     return out;
   }
 

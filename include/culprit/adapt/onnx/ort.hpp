@@ -68,7 +68,9 @@ class kept_session {
     const std::unordered_set<std::string_view> entering(r.inputs().begin(), r.inputs().end());
     for (const auto& t : piece.proto.graph().initializer())
       key += entering.contains(t.name()) ? t.SerializeAsString() : "";
-    if (std::exchange(key_, key) != key) session.reset();
+    // A random op must start its stream anew, as it does in any other cut.
+    const auto draws = [&](const ::onnx::NodeProto& node) { return holds_random(node, piece.proto); };
+    if (std::exchange(key_, key) != key || std::ranges::any_of(piece.proto.graph().node(), draws)) session.reset();
   }
 
   std::optional<Ort::Session> session;

@@ -12,7 +12,7 @@ namespace culprit::onnx {
 
 /// What kind of inputs to make. The default is the plainest.
 struct input_style {
-  std::int64_t batch = 1, sequence = 32, past = 0;
+  std::int64_t batch = 1, sequence = 32, past = 0, side = 224;
   bool unnamed_are_batch = false;                    ///< an axis without a name is the batch, unless it is the last
   bool is_padded = false;                            ///< the last row of a mask ends in zeros
   std::uint64_t flags = 0;                           ///< a bit for each input that chooses a branch, in order
@@ -88,9 +88,9 @@ class shape_chooser {
     if (has_any(symbol, {"batch"})) return style.batch;
     if (has_any(symbol, {"seq", "token"})) return style.sequence;
     if (has_any(symbol, {"channel"})) return 3;
-    if (has_any(symbol, {"height", "width"})) return 224;
+    if (has_any(symbol, {"height", "width"})) return style.side;
     if (rank > 1 && (axis == 0 || (style.unnamed_are_batch && static_cast<int>(axis) + 1 < rank))) return style.batch;
-    if (rank == 4) return axis == 1 ? 3 : 224;
+    if (rank == 4) return axis == 1 ? 3 : style.side;
     return rank == 1 && style.unnamed_are_batch ? style.batch : style.sequence;
   }
 

@@ -11,14 +11,20 @@ namespace culprit::detail {
 
 // A channel that is dead is wrong, however small its share of the whole.
 
+/// Less than this share of a tensor's size is float32's own noise.
+inline constexpr double least_signal = 0x1p-16;
+
 /// Looks along each axis for a slice that holds one value throughout, where the expected one varies.
 class dead_channel_check {
  public:
   dead_channel_check(const tensor_view& expected, const tensor_view& actual, element_reader read)
       : expected_(expected), actual_(actual), read_(std::move(read)), count_(element_count(expected.shape)) {}
 
-  /// A channel that varies by less than `least` is dead on both sides.
-  void judge(comparison& out, double least) {
+  /// Rounding can flatten a channel that varies by less than `rounding` of its value, or is next to nothing beside
+  /// `typical`.
+  void judge(comparison& out, double typical, double rounding) {
+    least_ = typical * std::max(least_signal, rounding / 16);
+    rounding_ = rounding;
     if (is_complex(expected_.type) || count_ == 0) return;
     const dims steps = row_major_strides(expected_.shape);
     for (std::size_t axis = 0; axis < steps.size(); ++axis) {
@@ -30,7 +36,7 @@ class dead_channel_check {
       for (const std::int64_t depth : {2, 8, 64})
         keep_flat(flat, extent, steps[axis], std::min(depth, count_ / extent));
       for (const std::int64_t channel : flat) {
-        if (is_dead(out, {axis, channel, channel + 1}, steps[axis], least)) return;
+        if (is_dead(out, {axis, channel, channel + 1}, steps[axis])) return;
       }
     }
   }
@@ -73,7 +79,7 @@ class dead_channel_check {
     return step_.emplace(step);
   }
 
-  bool is_dead(comparison& out, const axis_range& channel, std::int64_t step, double least) {
+  bool is_dead(comparison& out, const axis_range& channel, std::int64_t step) {
     const std::int64_t extent = expected_.shape[channel.axis], depth = std::min<std::int64_t>(64, count_ / extent);
     const std::vector<std::int64_t> indices = indices_in({channel.begin}, extent, step, depth);
     const std::vector<double> wanted = read_(expected_, indices);
@@ -82,7 +88,8 @@ class dead_channel_check {
     const double range = *high - *low;
     // Noise can put out the few live elements of a Relu, and all those of a short channel.
     const bool is_sparse = 2 * std::count(wanted.begin(), wanted.end(), held) > depth;
-    if (!is_finite({range, held}) || range <= std::max(least, depth < 8 ? 8 * out.rmse : 0) || is_sparse ||
+    if (!is_finite({range, held}) ||
+        range <= std::max({least_, 4 * rounding_ * std::fabs(held), depth < 8 ? 8 * out.rmse : 0}) || is_sparse ||
         range <= 2 * step_of_actual())
       return false;
     const auto worst = std::fabs(*low - held) > std::fabs(*high - held) ? low : high;
@@ -99,10 +106,8 @@ class dead_channel_check {
   const tensor_view &expected_, &actual_;
   element_reader read_;
   std::int64_t count_;
+  double least_ = 0, rounding_ = 0;
   std::optional<double> step_;
 };
-
-/// Less than this share of a tensor's size is float32's own noise.
-inline constexpr double least_signal = 0x1p-16;
 
 }  // namespace culprit::detail

@@ -161,6 +161,7 @@ class matcher {
       facts_[to_index(*converted(v))].hint = namesake && trusts_names() ? namesake : likely;
       return;
     }
+    if (gap <= quiet && gap > 1e-6 && nearest != namesake && is_named_soon(v, *nearest)) return;
     if (gap <= quiet) {
       own.error = gap;
       is_stale_ = is_stale_ || gap > floor_;  // or errors could creep up
@@ -172,6 +173,16 @@ class matcher {
     shared_weights_ += found.helps_weights ? 1U : 0U;
     accept(*found.partner, v, form);
     is_stale_ = true;
+  }
+
+  /// Whether a value that follows from `v` in a few steps has the partner's name.
+  [[nodiscard]] bool is_named_soon(value_id v, value_id partner) const {
+    for (int step = 0; step < 3 && graph_.readers(v).size() == 1 && !graph_.outputs(graph_.readers(v).front()).empty();
+         ++step) {
+      v = graph_.outputs(graph_.readers(v).front()).front();
+      if (first_.named(graph_.name(v)) == partner) return trusts_names();
+    }
+    return false;
   }
 
   /// A step that changes little, such as a bias, can let the value before it pass for the value after it.
@@ -200,7 +211,8 @@ class matcher {
 
   void accept(value_id partner, value_id v, const value_form& form) {
     if (const auto namesake = first_.named(graph_.name(v))) ++(namesake == partner ? true_names_ : false_names_);
-    pair_.matches.push_back({{partner, v}, {std::nullopt, form.type}});
+    const bool is_named = facts_[to_index(v)].hint == partner || first_.named(graph_.name(v)) == partner;
+    pair_.matches.push_back({{partner, v}, {std::nullopt, form.type}, is_named || has_same_op(partner, v)});
     enter(pair_.matches.size() - 1);
     failed_trials_ = 0;
   }

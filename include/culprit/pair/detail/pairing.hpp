@@ -28,6 +28,8 @@ inline constexpr auto no_value = static_cast<value_id>(UINT32_MAX);
 struct value_match {
   by_side<value_id> value;
   by_side<std::optional<dtype>> type{};
+  bool is_sure =
+      true;  // a name or an op agrees. Numbers alone may match a value with its neighbour, within the rounding
 };
 
 /// A graph whose values are matches, and whose nodes are all that either graph does between them. An op whose result
