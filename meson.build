@@ -93,7 +93,7 @@ foreach name : ['protobuf', 'libzip']
 endforeach
 # conda-forge's build needs the newer libstdc++ that lies beside it, and finds it at run time.
 tool_sources = []
-foreach name : ['advice', 'backends', 'find', 'fixed', 'float_views', 'hunting', 'main', 'precision', 'random_ops', 'repair',
+foreach name : ['advice', 'backends', 'find', 'fixed', 'float_views', 'hunting', 'made_samples', 'main', 'precision', 'random_ops', 'repair',
                 'reproducers', 'request', 'samples', 'splice', 'symbolic', 'transport', 'two_models', 'value_precision']
   tool_sources += 'examples/onnx' / name + '.cpp'
 endforeach

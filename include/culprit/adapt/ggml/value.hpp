@@ -3,7 +3,7 @@
 #include <ggml.h>
 
 #include <array>
-#include <culprit/compare/rules.hpp>
+#include <culprit/compare/nmse_rule.hpp>
 #include <culprit/tensor/traits.hpp>
 #include <memory>
 #include <tuple>
