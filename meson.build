@@ -93,15 +93,16 @@ foreach name : ['protobuf', 'libzip']
 endforeach
 # conda-forge's build needs the newer libstdc++ that lies beside it, and finds it at run time.
 tool_sources = []
-foreach name : ['advice', 'backends', 'find', 'fixed', 'float_views', 'hunting', 'made_samples', 'main', 'precision', 'random_ops', 'repair',
-                'reproducers', 'request', 'samples', 'splice', 'symbolic', 'transport', 'two_models', 'value_precision']
-  tool_sources += 'examples/onnx' / name + '.cpp'
+foreach name : ['advice', 'find', 'hunting', 'main', 'reproducers', 'request', 'two_models',
+                'backends/launcher', 'backends/table', 'backends/transport', 'inputs/made_samples', 'inputs/samples',
+                'repair/fixed', 'repair/float_views', 'repair/repair', 'repair/splice', 'tolerance/precision', 'tolerance/value_precision']
+  tool_sources += 'tools/onnx' / name + '.cpp'
 endforeach
 culprit_onnx = executable('culprit-onnx', tool_sources, install: true, install_rpath: ort_root / 'lib',
-                          cpp_args: onnx_args, dependencies: [repro] + onnx_libraries,
+                          cpp_args: onnx_args, include_directories: ['tools', 'tools/onnx'], dependencies: [repro] + onnx_libraries,
                           link_args: '-Wl,--allow-shlib-undefined', build_rpath: ort_root / 'lib')
-custom_op = shared_module('custom-op', 'tests/onnx/custom_op.cpp', cpp_args: onnx_args, dependencies: onnx_libraries)
+custom_op = shared_module('custom-op', 'tests/tools/onnx/custom_op.cpp', cpp_args: onnx_args, dependencies: onnx_libraries)
 python = import('python').find_installation('python3', modules: ['onnx', 'onnxruntime', 'pytest'], required: false, disabler: true)
-test('onnx', python, args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir() / 'tests/onnx'],
+test('onnx', python, args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir() / 'tests/tools/onnx'],
      env: {'CULPRIT_ONNX': culprit_onnx.full_path(), 'CULPRIT_CUSTOM_OP': custom_op.full_path()},
      depends: [culprit_onnx, custom_op], timeout: 900)

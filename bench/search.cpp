@@ -20,18 +20,6 @@ toy::backend candidate_for(const json& c, const toy::graph& g) {
   return out;
 }
 
-culprit::report solve(culprit::hunt& hunt, const std::string& policy) {
-  namespace search = culprit::search;
-  if (policy == "adaptive") return hunt.find();
-  if (policy == "sequential") return hunt.find(search::sequential{});
-  if (policy == "binary") return hunt.find(search::binary{});
-  if (policy == "accumulate") return hunt.find(search::accumulate{});
-  if (policy == "defined") return hunt.find(search::defined{});
-  if (policy == "block") return hunt.find(search::block{});
-  throw culprit::bad_input("unknown search " + policy +
-                           "; expected adaptive, sequential, binary, accumulate, defined or block");
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -52,7 +40,7 @@ int main(int argc, char** argv) try {
     toy::backend candidate = candidate_for(c, g);
     const auto inputs = g.inputs();
     culprit::hunt hunt(g, inputs, toy::backend{}, candidate, {.find_all = policy != "accumulate", .all_outputs = true});
-    const culprit::report report = solve(hunt, policy);
+    const culprit::report report = hunt.find(culprit::search::by_name{policy});
     std::cout << json{{"id", c.at("id")},
                       {"verdict", to_string(report.verdict)},
                       {"culprits", report.names()},

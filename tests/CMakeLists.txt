@@ -32,7 +32,7 @@ culprit_program(process-tests ${process_sources} USES culprit::compiled culprit:
 target_compile_definitions(process-tests PRIVATE CULPRIT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_compile_options(process-tests PRIVATE -O0)
 set_target_properties(process-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
-foreach(area probe store repro guard)
+foreach(area isolate resume store repro guard)
   add_test(NAME ${area}-processes COMMAND process-tests --source-file=*/tests/${area}/*)
   set_tests_properties(${area}-processes PROPERTIES LABELS ${area} FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
@@ -98,7 +98,7 @@ misuse_test(NO_INPUTS "lists_inputs|constraints not satisfied for class template
 misuse_test(NO_BACKEND "backend<")
 misuse_test(GIVES_NUMBER "the comparison gives a number")
 misuse_test(NO_CLONE "a move-only value needs tensor_traits<T>::clone")
-# It must compile, with a warning for each trait.
+# An error for each trait.
 add_test(NAME misuse-traits
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/misuse/check-traits ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR}/include)
 
@@ -120,8 +120,8 @@ if(TARGET culprit-onnx)
   if(no_packages)
     culprit_left_out("the tests of culprit-onnx" "${CULPRIT_PYTHON} lacks the packages of tests/requirements.txt")
   else()
-    set(pytest ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
-    add_library(custom-op MODULE onnx/custom_op.cpp)
+    set(pytest ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools/onnx)
+    add_library(custom-op MODULE tools/onnx/custom_op.cpp)
     target_link_libraries(custom-op PRIVATE culprit::onnx)
     # Two halves of about equal length, which start before the short tests.
     set(slow "dies or killed_at_random or test_verdicts")
@@ -130,7 +130,7 @@ if(TARGET culprit-onnx)
     # It starts a cluster of one node, so it is there only where Slurm is installed: see "./dev test slurm".
     find_program(CULPRIT_SLURMCTLD slurmctld PATHS /usr/sbin)
     if(CULPRIT_SLURMCTLD)
-      add_test(NAME slurm COMMAND ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/onnx/on_slurm.py)
+      add_test(NAME slurm COMMAND ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools/onnx/on_slurm.py)
       set_tests_properties(slurm PROPERTIES LABELS slurm ENVIRONMENT CULPRIT_ONNX=$<TARGET_FILE:culprit-onnx>)
     endif()
     set_tests_properties(onnx onnx-deaths PROPERTIES LABELS onnx COST 100
@@ -139,9 +139,9 @@ if(TARGET culprit-onnx)
 endif()
 
 if(TARGET culprit-gguf AND CULPRIT_PYTHON)
-  add_library(faulty-ggml MODULE gguf/faulty.cpp)
+  add_library(faulty-ggml MODULE tools/gguf/faulty.cpp)
   target_link_libraries(faulty-ggml PRIVATE culprit::ggml ${CMAKE_DL_LIBS})
-  add_test(NAME gguf COMMAND ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/gguf)
+  add_test(NAME gguf COMMAND ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools/gguf)
   set_tests_properties(gguf PROPERTIES LABELS ggml
                        ENVIRONMENT "CULPRIT_GGUF=$<TARGET_FILE:culprit-gguf>;CULPRIT_FAULTY=$<TARGET_FILE:faulty-ggml>;GGML_VK_VISIBLE_DEVICES=0")
 endif()

@@ -9,12 +9,6 @@
 #include <culprit/hunt.hpp>
 #include <culprit/judge/same_results.hpp>
 #include <culprit/report/text.hpp>
-#include <culprit/search/accumulate.hpp>
-#include <culprit/search/adaptive.hpp>
-#include <culprit/search/binary.hpp>
-#include <culprit/search/block.hpp>
-#include <culprit/search/defined.hpp>
-#include <culprit/search/sequential.hpp>
+#include <culprit/search/by_name.hpp>
 #include <culprit/search/shrink.hpp>
-#include <culprit/search/skip.hpp>
 #include <culprit/tensor/buffer.hpp>

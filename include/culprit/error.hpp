@@ -84,12 +84,14 @@ inline std::size_t printable_length(std::string_view text) {
   return length;
 }
 
+}  // namespace detail
+
 /// Keeps users' text on one line and in valid UTF-8, and keeps it from steering a terminal.
 inline std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string out;
   while (!text.empty()) {
-    const std::size_t length = printable_length(text);
+    const std::size_t length = detail::printable_length(text);
     const auto byte = static_cast<unsigned char>(text.front());
     if (length > 0) {
       out += text.substr(0, length);
@@ -102,6 +104,8 @@ inline std::string printable(std::string_view text) {
   }
   return out;
 }
+
+namespace detail {
 
 inline std::string quote(std::string_view text) { return '\'' + printable(text) + '\''; }
 

@@ -14,16 +14,16 @@ namespace culprit {
 /// are passed as lvalues must outlive it.
 class hunt {
  public:
-  /// `inputs` has a value for each input node, in the order of `graph_traits::nodes`.
   /// Throws bad_input, or reference_error if the reference cannot run the graph.
+  explicit hunt(problem posed) : prober_(std::move(posed)) {}
+
+  /// Of `make_problem` with these arguments.
   template <culprit::graph G, detail::value_list Inputs, class Reference, class Candidate,
             class T = std::ranges::range_value_t<Inputs>>
     requires backend<std::remove_reference_t<Reference>, G, T> && backend<std::remove_reference_t<Candidate>, G, T>
   hunt(const G& g, const Inputs& inputs, Reference&& reference, Candidate&& candidate,
        const std::type_identity_t<options<G, T>>& chosen = {})
-      : prober_(detail::bind_types<G, T>(indexed_graph<G>(g), detail::addresses(inputs),
-                                         std::forward<Reference>(reference), std::forward<Candidate>(candidate),
-                                         chosen)) {}
+      : hunt(make_problem(g, inputs, std::forward<Reference>(reference), std::forward<Candidate>(candidate), chosen)) {}
 
   /// The inputs are borrowed, so they cannot be a temporary.
   template <culprit::graph G, detail::value_list Inputs, class Reference, class Candidate,
@@ -56,7 +56,14 @@ class hunt {
   prober prober_;
 };
 
-/// Names the nodes that make `candidate` differ from `reference` on this graph and these inputs.
+/// Names the nodes that make the candidate differ from the reference. The policy finds suspects, and only those that
+/// are then proved become culprits.
+template <search_policy Policy = search::adaptive>
+report find(problem posed, const Policy& policy = {}) {
+  return hunt(std::move(posed)).find(policy);
+}
+
+/// The same, on the problem that `make_problem` makes of the other arguments.
 template <graph G, detail::value_list Inputs, class Reference, class Candidate, search_policy Policy = search::adaptive,
           class T = std::ranges::range_value_t<Inputs>>
   requires backend<std::remove_reference_t<Reference>, G, T> && backend<std::remove_reference_t<Candidate>, G, T>

@@ -3,7 +3,7 @@
 #include <culprit/compare/device_comparator.hpp>
 #include <culprit/culprit.hpp>
 #include <culprit/guard/guard.hpp>
-#include <culprit/probe/same_failure.hpp>
+#include <culprit/judge/same_failure.hpp>
 #include <culprit/report/dot.hpp>
 #include <culprit/report/html.hpp>
 #include <culprit/report/json.hpp>

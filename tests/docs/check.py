@@ -1,6 +1,6 @@
 """Compiles each public header alone and every C++ snippet of the docs, and checks which way includes point.
 
-usage: check.py BUILD_DIR [layers] [cycles] [snippets] [headers] [linking]
+usage: check.py BUILD_DIR [floor] [layers] [cycles] [snippets] [headers] [linking]
 """
 
 import os
@@ -66,12 +66,23 @@ def includes(headers):
     return "".join(f"#include <culprit/{header}>\n" for header in headers)
 
 
-def layers():
+def floor():
+    """What is built on the library uses only its public names."""
+
     def check(path):
-        if "where this header has moved" in path.read_text():
-            return ""
-        own = LAYERS.index(path.relative_to(LIBRARY).parts[0].split(".")[0])
-        wrong = [n for n in re.findall(r"#include <culprit/(\w+)", path.read_text()) if LAYERS.index(n) > own]
+        return f"{path} uses the library's private parts" if re.search(r"\bdetail\b", path.read_text()) else ""
+
+    sources = [path for folder in ("tools", "python", "examples") for path in (ROOT / folder).rglob("*.?pp")]
+    return [lambda path=path: check(path) for path in sources]
+
+
+def layers():
+    def height(name):
+        return LAYERS.index("probe" if name == "problem" else name)
+
+    def check(path):
+        own = height(path.relative_to(LIBRARY).parts[0].split(".")[0])
+        wrong = [n for n in re.findall(r"#include <culprit/(\w+)", path.read_text()) if height(n) > own]
         return f"{path} includes {wrong}, which lie above it" if wrong else ""
 
     return [lambda path=path: check(path) for path in LIBRARY.rglob("*.?pp")]
@@ -142,7 +153,7 @@ def linking():
 
 
 def main():
-    names = sys.argv[2:] or ["layers", "cycles", "linking", "snippets", "headers"]
+    names = sys.argv[2:] or ["floor", "layers", "cycles", "linking", "snippets", "headers"]
     jobs = [job for name in names for job in globals()[name]()]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         problems = [problem for problem in pool.map(lambda job: job(), jobs) if problem]

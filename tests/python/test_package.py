@@ -14,7 +14,7 @@ import onnx
 import onnxruntime
 import pytest
 
-sys.path.append(str(Path(__file__).parents[1] / "onnx"))
+sys.path.append(str(Path(__file__).parents[1] / "tools/onnx"))
 from models import model, node, normal, pad_pool_model, value  # noqa: E402
 
 SOURCES = {"x": [], "twice": ["x"], "<root>": ["twice"], "less": ["<root>"]}
@@ -77,6 +77,48 @@ def test_find_names_a_wrong_node_and_draws_itself():
     report = search(culprit.per_node(lambda name, x: x if name == "<root>" else evaluate(name, x)))
     assert (report.verdict, report.probes, report.culprits[0].nodes) == ("found", 5, [culprit.Node("<root>", "")])
     assert "<iframe" in report._repr_html_() and "<root>" not in report._repr_html_()
+
+
+def wrong_root(name, x):
+    return x if name == "<root>" else evaluate(name, x)
+
+
+@pytest.mark.parametrize("policy", ["sequential", "binary", "block"])
+def test_a_policy_is_chosen_by_name(policy):
+    arguments = SOURCES, SOURCES.get, [np.array([1.0, 4.0])], culprit.per_node(evaluate), culprit.per_node(wrong_root)
+    report = culprit.find(*arguments, search=policy, max_seconds=600)
+    assert (report.details[0]["policy"], report.culprits[0].nodes[0].name) == (policy, "<root>")
+    with pytest.raises(culprit.BadInput, match="no search 'best'"):
+        culprit.find(*arguments, search="best")
+    with pytest.raises(TypeError, match="no option 'serch'"):
+        culprit.find(*arguments, serch=policy)
+
+
+def test_a_work_folder_answers_the_second_search(tmp_path):
+    runs = []
+
+    def counted(region, values):
+        runs.append(region.ops)
+        return culprit.per_node(wrong_root)(region, values)
+
+    arguments = SOURCES, SOURCES.get, [np.array([1.0, 4.0])], culprit.per_node(evaluate), counted
+    first = culprit.find(*arguments, work_dir=tmp_path, version="1")
+    second = culprit.find(*arguments, work_dir=tmp_path, version="1")
+    assert (second.culprits, len(runs)) == (first.culprits, first.probes + 1)
+    with pytest.raises(culprit.BadInput, match="expected a version"):
+        culprit.find(*arguments, work_dir=tmp_path)
+
+
+def test_find_between_names_what_a_rewrite_broke():
+    steps = {"twice": lambda x: 2 * x, "<root>": np.sqrt, "less": lambda x: x - 1}
+    made = {"x": [], "sum": ["x", "x"], "power": ["sum"], "rest": ["power"]}
+    rewritten = {"sum": np.add, "power": lambda x: x**0.6, "rest": steps["less"]}
+    backends = [culprit.per_node(lambda name, *xs, own=own: own[name](*xs)) for own in (steps, rewritten)]
+    graphs = culprit.Graph(SOURCES, SOURCES.get), culprit.Graph(made, made.get)
+    report = culprit.find_between(*graphs, [np.arange(1.0, 33.0)], *backends)
+    assert report.verdict == "found" and "<root>" in [each.name for each in report.culprits[0].nodes]
+    rewritten["power"] = np.sqrt
+    assert culprit.find_between(*graphs, [np.arange(1.0, 33.0)], *backends)
 
 
 def test_an_exception_keeps_its_text_and_an_interrupt_goes_through():

@@ -119,6 +119,30 @@ def test_an_exported_program_and_a_graph_module_are_models(tmp_path, form):
         assert subprocess.run([sys.executable, script], env=settings).returncode == 1
 
 
+def slightly_wrong_tanh(module, _):
+    for op in module.graph.nodes:
+        if "tanh" in str(op.target):
+            op.target = tanh_and_a_little
+    module.recompile()
+    return module.forward
+
+
+def tanh_and_a_little(x):
+    return torch.tanh(x) + 5e-4
+
+
+def test_a_reproducer_keeps_the_tolerance_of_the_search(tmp_path, recwarn):
+    report = culprit.torch.find(lambda x: torch.tanh(x) * 2, (torch.rand(8) + 2,), slightly_wrong_tanh, atol=1e-6)
+    (script,) = report.save_reproducers(tmp_path)
+    assert not [each for each in recwarn if "does not fail" in str(each.message)]
+    settings = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    statuses = [
+        subprocess.run([sys.executable, script, *words], env=settings).returncode
+        for words in ([], ["--backend", "eager"])
+    ]
+    assert statuses == [1, 0]
+
+
 class Remembering(nn.Module):
     def forward(self, x):
         self.last = torch.tanh(x)

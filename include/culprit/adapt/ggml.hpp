@@ -23,7 +23,7 @@ struct backend {
 
   /// A view computes nothing, so it does not count.
   [[nodiscard]] bool supports(const ggml_cgraph&, const ggml_tensor* op) const {
-    return !detail::is_ggml_view(op) && ggml_backend_supports_op(handle, op);
+    return !ggml::is_view(op) && ggml_backend_supports_op(handle, op);
   }
 
   std::vector<value> operator()(const region<ggml_cgraph>& r, arguments<value> inputs) const {

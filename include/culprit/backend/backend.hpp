@@ -35,13 +35,13 @@ concept compiles_when_called = requires(B& b, const region<G>& r) {
   { b(r) } -> executable_for<T>;
 };
 
-/// Marks a backend that runs in workers. A journal tells candidates apart by it.
-struct worker_tag {
-  std::string name;
-  std::function<void()> restart{};  // if set, a proof needs a failure after it
-};
-
 }  // namespace detail
+
+/// The process that a backend runs in.
+struct worker_tag {
+  std::string name;                 ///< a journal tells candidates apart by it
+  std::function<void()> restart{};  ///< if set, a proof needs a failure after it
+};
 
 /// Runs regions of G on values of T, in one of three forms:
 ///
@@ -53,6 +53,7 @@ struct worker_tag {
 ///   supports(g, node)  false for an op that it hands to a fallback; a region of only those is invalid
 ///   passes()             the names of the optimizations that can be turned off
 ///   without(names)     a backend with those turned off
+///   worker             the `worker_tag` of a backend that it wraps
 template <class B, class G, class T>
 concept backend =
     detail::has_compile<B, G, T> || detail::runs_regions<B, G, T> || detail::compiles_when_called<B, G, T>;
@@ -102,7 +103,7 @@ class any_backend {
   }
 
   bool preserves_inputs = false;
-  detail::worker_tag worker;
+  worker_tag worker;
 
  private:
   template <class B>
@@ -118,7 +119,7 @@ class any_backend {
     };
     if constexpr (requires { bool(b->preserves_inputs); }) preserves_inputs = b->preserves_inputs;
     if constexpr (requires {
-                    { b->worker } -> std::convertible_to<detail::worker_tag>;
+                    { b->worker } -> std::convertible_to<worker_tag>;
                   })
       worker = b->worker;
     if constexpr (requires(const G& g, const node_of<G>& n) { bool(b->supports(g, n)); })

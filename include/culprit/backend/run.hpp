@@ -84,9 +84,7 @@ std::vector<T> run(const split<G>& parts, const Inputs& inputs,
     // Only a backend can give the value of a constant that the graph returns.
     if (values[to_index(v)] == nullptr) {
       if (backends.empty()) throw bad_input("the graph returns a constant; expected a backend to evaluate it");
-      region_ids constant{.ops = {}, .constants = {index.producer(v)}, .inputs = {}, .outputs = {v}};
-      detail::add_constants_behind(index, constant.constants);
-      run_region(region<G>(parts.whole, std::move(constant)), backends.begin()->second);
+      run_region(region<G>(parts.whole, {}, {v}), backends.begin()->second);
     }
     outputs.push_back(detail::clone(*values[to_index(v)]));
   }

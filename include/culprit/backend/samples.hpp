@@ -12,6 +12,13 @@ struct samples {
   std::vector<T> each;
 };
 
+/// One run's values, from a list of `samples`.
+auto sample_of(const auto& values, std::size_t number) {
+  std::remove_cvref_t<decltype((*values.begin()).each)> out;
+  for (const auto& all : values) out.push_back(all.each.at(number));
+  return out;
+}
+
 template <class T>
 struct tensor_traits<samples<T>> {
   static const std::vector<T>& unpack(const samples<T>& all) { return all.each; }

@@ -113,9 +113,19 @@ inline comparison incomparable(std::string why) {
 
 }  // namespace detail
 
+/// As keyword arguments in Python.
+inline std::string to_string(const resolved_limit& limit) {
+  std::string out = "rtol=" + detail::brief(limit.rtol, 9) + ", atol=" + detail::brief(limit.atol, 9) +
+                    ", rmse=" + detail::brief(limit.rmse, 9);
+  if (limit.part)
+    out += ", axis=" + std::to_string(limit.part->axis) + ", begin=" + std::to_string(limit.part->begin) +
+           ", end=" + std::to_string(limit.part->end);
+  return limit.centred_axis ? out + ", centred_axis=" + std::to_string(*limit.centred_axis) : out;
+}
+
 inline std::string to_string(const comparison& result) {
-  std::string out = result.path.empty() || result.passed ? "" : "at " + detail::printable(result.path) + ": ";
-  if (!result.problem.empty()) return out + detail::printable(result.problem);
+  std::string out = result.path.empty() || result.passed ? "" : "at " + printable(result.path) + ": ";
+  if (!result.problem.empty()) return out + printable(result.problem);
   if (result.passed) return out + "close: largest error " + detail::brief(result.max_abs_error);
   out += !result.reason.empty()
              ? result.reason

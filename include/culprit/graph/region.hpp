@@ -47,15 +47,22 @@ inline region_ids cut(const graph_index& graph, std::vector<node_id> ops, std::v
   return out;
 }
 
+/// As `cut`, where what is exposed may also be a constant.
+inline region_ids cut_with_constants(const graph_index& graph, std::vector<node_id> ops,
+                                     std::vector<value_id> exposed) {
+  region_ids out = cut(graph, std::move(ops), std::move(exposed));
+  for (const value_id v : out.outputs) {
+    if (graph.kind(graph.producer(v)) == node_kind::constant) out.constants.push_back(graph.producer(v));
+  }
+  add_constants_behind(graph, out.constants);
+  return out;
+}
+
 /// The whole graph, with its inputs and outputs in their own order.
 inline region_ids whole_region(const graph_index& graph) {
-  region_ids all =
-      cut(graph, {graph.ops().begin(), graph.ops().end()}, {graph.outputs().begin(), graph.outputs().end()});
+  region_ids all = cut_with_constants(graph, {graph.ops().begin(), graph.ops().end()},
+                                      {graph.outputs().begin(), graph.outputs().end()});
   all.inputs.assign(graph.inputs().begin(), graph.inputs().end());
-  for (const value_id v : all.outputs) {
-    if (graph.kind(graph.producer(v)) == node_kind::constant) all.constants.push_back(graph.producer(v));
-  }
-  add_constants_behind(graph, all.constants);
   return all;
 }
 
@@ -152,6 +159,10 @@ class region {
         constants_(whole_.handles(ids_.constants)),
         inputs_(whole_.handles(ids_.inputs)),
         outputs_(whole_.handles(ids_.outputs)) {}
+
+  /// Some ops, in graph order, with the results or constants to expose.
+  region(const indexed_graph<G>& whole, std::vector<node_id> ops, std::vector<value_id> exposed)
+      : region(whole, detail::cut_with_constants(whole.index(), std::move(ops), std::move(exposed))) {}
 
   /// The whole graph, with its inputs and outputs in their own order.
   explicit region(const indexed_graph<G>& whole) : region(whole, detail::whole_region(whole.index())) {}

@@ -22,6 +22,7 @@ CULPRIT_LINKAGE std::shared_ptr<worker_pool> make_pool(std::string program, std:
 CULPRIT_LINKAGE std::vector<packed> run_in_worker(worker_pool& pool, const worker_job& job,
                                                   const std::function<void(const std::filesystem::path&)>& save);
 CULPRIT_LINKAGE void end_idle_workers(worker_pool& pool);
+CULPRIT_LINKAGE std::shared_ptr<const std::filesystem::path> make_scratch(const std::filesystem::path& parent);
 CULPRIT_LINKAGE std::vector<std::string> passes_in_worker(worker_pool& pool, const std::string& backend);
 
 /// A backend that runs in workers. Copies share them, and they end with the last copy.
@@ -88,9 +89,15 @@ class workers {
   /// memory is a crash. It is safe to call from several threads, each of which gets a worker.
   [[nodiscard]] any_backend<G, T> backend(const std::string& name, const isolation& limits = {}) const {
     const auto pool = detail::make_pool(program_, kit_->name, limits);
-    detail::worker_tag tag{name};
+    worker_tag tag{name};
     if (limits.proves_afresh) tag.restart = [pool] { detail::end_idle_workers(*pool); };
     return detail::isolated_backend<G, T>{kit_, pool, std::move(tag)};
+  }
+
+  /// A folder for files that the workers share, in `parent` or among the temporary files. It goes with the last copy of
+  /// the pointer or, if this process is killed, with the next search.
+  [[nodiscard]] static std::shared_ptr<const std::filesystem::path> scratch(const std::filesystem::path& parent = {}) {
+    return detail::make_scratch(parent);
   }
 
   [[nodiscard]] const culprit::framework<G, T>& framework() const { return *kit_; }

@@ -81,6 +81,13 @@ bool is_on_host(const T& value) {
 
 }  // namespace detail
 
+/// For choosing the sample or tensor that stands for several: a failure is worse than any pass, and then the larger
+/// error against the value's size is.
+inline bool is_worse(const comparison& one, const comparison& other) {
+  return std::pair(!one.passed, detail::judgement_from(one).error) >
+         std::pair(!other.passed, detail::judgement_from(other).error);
+}
+
 /// How a search compares two values of T. It is made from a rule, or from a function of
 /// (expected, actual) or (expected, actual, value name) that gives a bool, `scored` or `comparison`.
 template <class T>
@@ -138,8 +145,15 @@ class comparator {
   }
 
   [[nodiscard]] bool accepts(const T& expected, const T& actual, const std::string& name = {}) const {
+    return measure(expected, actual, name).passed;
+  }
+
+  /// The verdict, with the figures if there are any.
+  [[nodiscard]] comparison measure(const T& expected, const T& actual, const std::string& name = {}) const {
     comparison figures;
-    return (*this)(expected, actual, name, figures).passed;
+    const bool passed = (*this)(expected, actual, name, figures).passed;
+    figures.passed = passed;
+    return figures;
   }
 
   /// For bundles and journals.

@@ -76,7 +76,7 @@ agreement same_results(Reference&& reference, Candidate&& candidate, const Input
     precise.emplace(detail::run_on_clones(truth, inputs));
   } catch (...) {
     warning = "the float64 run fails: " + detail::current_message();
-    if (decide.require_fp64) throw reference_error(detail::printable(warning));
+    if (decide.require_fp64) throw reference_error(printable(warning));
   }
   agreement out = detail::check_agreement(reference, candidate, inputs, [&](const auto& e, const auto& a) {
     return precise ? compare(e, a, *precise, decide) : compare(e, a, decide);

@@ -27,9 +27,9 @@ struct progress {
   std::size_t ops = 0;       ///< in the graph
 };
 
-namespace detail {
+struct problem;
 
-struct binding;
+namespace detail {
 
 /// Lets an opt-in header, which the core does not know, take part in a search on values of T.
 template <class T>
@@ -37,10 +37,10 @@ struct extension {
   extension() = default;
 
   template <class Source>
-    requires requires(const Source& source, binding& bound) { source.template attach<T>(bound); }
-  extension(Source source) : attach([held = std::move(source)](binding& bound) { held.template attach<T>(bound); }) {}
+    requires requires(const Source& source, problem& bound) { source.template attach<T>(bound); }
+  extension(Source source) : attach([held = std::move(source)](problem& bound) { held.template attach<T>(bound); }) {}
 
-  std::function<void(binding&)> attach;
+  std::function<void(problem&)> attach;
 };
 
 }  // namespace detail
@@ -98,6 +98,8 @@ struct options {
   /// From the finest to the coarsest. What passes only by their comparison is `clean` only if the other ops also pass
   /// by `compare`, on the reference's values.
   std::vector<coarse_ops<G, T>> coarse{};
+  /// Two backends need not draw the same random numbers, so these run on the reference, and the report says so.
+  std::vector<node_of<G>> random_ops{};
 };
 
 }  // namespace culprit

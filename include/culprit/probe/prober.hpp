@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/probe/detail/binding.hpp>
+#include <culprit/problem.hpp>
 #include <functional>
 #include <memory>
 #include <span>
@@ -20,7 +20,7 @@ class prober {
   };
 
   /// Runs the reference.
-  CULPRIT_LINKAGE explicit prober(detail::binding bound);
+  CULPRIT_LINKAGE explicit prober(problem bound);
 
   [[nodiscard]] CULPRIT_LINKAGE const graph_index& graph() const;
   [[nodiscard]] CULPRIT_LINKAGE const search_settings& settings() const;

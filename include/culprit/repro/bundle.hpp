@@ -91,17 +91,14 @@ void save_bundle(const std::filesystem::path& folder, const framework<G, T>& kit
     if (outputs.actual != nullptr && !outputs.actual->empty()) values.save("actual", *outputs.actual);
     detail::write_file(folder / "listing.txt", detail::listing(r, inputs));
     detail::write_program(folder, kit.program);
-    detail::write_label(folder, label, {"graph"});
+    label.save(folder, {"graph"});
   });
 }
 
 /// Throws bad_input for a bundle that is cut short, altered, newer or of another framework.
 template <graph G, class T>
 bundle<G, T> load_bundle(const std::filesystem::path& folder, const framework<G, T>& kit) {
-  bundle_label label = detail::read_label(folder);
-  if (label.framework != kit.name)
-    throw bad_input(detail::quote(folder.string()) + " is a bundle of " + detail::quote(label.framework) +
-                    "; expected " + detail::quote(kit.name));
+  bundle_label label = bundle_label::load(folder, kit.name);
   const store values(folder / "values");
   std::vector<std::string> warnings;
   std::vector<T> inputs = values.load<T>("inputs", warnings);

@@ -28,7 +28,17 @@ struct bundle_label {
   std::size_t outputs = 0;
   text_map machine{}, environment{};
   stock_rule rule{};
+
+  /// Writes bundle.json, with the hashes of the `sealed` files, or of the files in them.
+  CULPRIT_LINKAGE void save(const std::filesystem::path& folder, const std::vector<std::string>& sealed);
+
+  /// Throws bad_input if bundle.json or a sealed file is missing, cut short, altered or newer, or if the bundle is of
+  /// another framework.
+  CULPRIT_LINKAGE static bundle_label load(const std::filesystem::path& folder, const std::string& wanted);
 };
+
+/// As in "scaled (rtol 0.05)".
+CULPRIT_LINKAGE std::string to_string(const stock_rule& rule);
 
 /// Throws bad_input unless the folder is empty or absent, and could be written. For before a long search.
 CULPRIT_LINKAGE void check_bundle_folder(const std::filesystem::path& folder);
@@ -37,13 +47,6 @@ namespace detail {
 
 /// Calls `fill`, and removes all that it wrote if it throws.
 CULPRIT_LINKAGE void fill_new_folder(const std::filesystem::path& folder, const std::function<void()>& fill);
-
-/// Writes bundle.json, with the hashes of the `sealed` files, or of the files in them.
-CULPRIT_LINKAGE void write_label(const std::filesystem::path& folder, bundle_label& label,
-                                 const std::vector<std::string>& sealed);
-
-/// Throws bad_input if bundle.json or a sealed file is missing, cut short, altered or newer.
-CULPRIT_LINKAGE bundle_label read_label(const std::filesystem::path& folder);
 
 }  // namespace detail
 }  // namespace culprit

@@ -2,14 +2,16 @@
 
 #include <culprit/isolate/isolation.hpp>
 #include <culprit/judge/trial.hpp>
-#include <culprit/repro/detail/failing_case.hpp>
+#include <culprit/repro/failing_case.hpp>
 #include <vector>
 
 namespace culprit {
 
 struct reproducer {
   std::filesystem::path folder;
-  bool reproduces = false;  ///< whether what was saved failed in a fresh process
+  bool reproduces = false;             ///< whether what was saved failed in a fresh process
+  std::optional<bool> script_fails{};  ///< the same of its repro.py, if that could be tried
+  std::size_t sample = 0;              ///< of several, the one that it holds
 };
 
 template <class T>
@@ -29,7 +31,7 @@ std::vector<reproducer> save_reproducers(const std::filesystem::path& folder, co
   bundle_label common = chosen.label;
   common.rule = chosen.compare.stock();
   std::vector<reproducer> out;
-  const auto write = [&](const detail::failing_case<G, T>& taken) {
+  const auto write = [&](const failing_case<G, T>& taken) {
     save_bundle(taken.folder, kit, taken.part, lend(taken.inputs), taken.label, {&taken.expected});
 
     // What is tried is what was read back, judged as the reproducer will judge it.
@@ -40,10 +42,10 @@ std::vector<reproducer> save_reproducers(const std::filesystem::path& folder, co
     if (!tried.actual.empty()) store(taken.folder / "values").save("actual", tried.actual);
     if (tried.result.failed()) detail::set_failure(saved.label, saved.graph.body().whole().index(), tried.result);
     saved.label.reproduces = tried.result.failed();
-    detail::write_label(taken.folder, saved.label, {"graph"});
+    saved.label.save(taken.folder, {"graph"});
     out.push_back({taken.folder, tried.result.failed()});
   };
-  detail::for_each_failing_case(folder, indexed_graph<G>(g), inputs, r, kit.backend(common.reference), common, write);
+  for_each_failing_case(folder, indexed_graph<G>(g), inputs, r, kit.backend(common.reference), common, write);
   return out;
 }
 

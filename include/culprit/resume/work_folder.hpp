@@ -20,16 +20,45 @@ struct work_folder {
   std::map<std::string, std::string> identity{};
   std::function<void(const std::string&)> on_note{};
 
+  /// Files whose contents are part of the identity, under the name that a note of a change gives them.
+  std::map<std::string, std::vector<std::filesystem::path>> files{};
+
   template <class T>
-  void attach(detail::binding& bound) const {
-    attach(bound, {[](const detail::any_value& v) { return detail::pack(*static_cast<const T*>(v.get())); },
-                   [](const detail::packed& stored) -> detail::any_value {
-                     return std::make_shared<const T>(detail::unpack<T>(stored));
-                   }});
+  void attach(problem& posed) const {
+    attach<T>(posed, std::identity(), [](T stored) { return stored; });
+  }
+
+  /// For `options::storage`, where values are stored as another type: `to(value)` gives that, and `from` is the
+  /// reverse.
+  template <class T>
+  [[nodiscard]] auto storing_as(auto to, auto from) const {
+    detail::extension<T> out;
+    out.attach = [folder = *this, to, from](problem& posed) { folder.template attach<T>(posed, to, from); };
+    return out;
   }
 
  private:
-  CULPRIT_LINKAGE void attach(detail::binding& bound, detail::value_codec codec) const;
+  template <class T, class To>
+  void attach(problem& posed, To to, auto from) const {
+    using result = std::invoke_result_t<To&, const T&>;
+    using stored = std::remove_cvref_t<result>;
+    const auto pack = [to](const any_value& v) {
+      if constexpr (std::is_reference_v<result>) {
+        return detail::pack(to(*static_cast<const T*>(v.get())));
+      } else {
+        const auto made = std::make_shared<const stored>(to(*static_cast<const T*>(v.get())));
+        detail::packed out = detail::pack(*made);
+        out.source = made;
+        return out;
+      }
+    };
+    const auto unpack = [from](const detail::packed& p) {
+      return std::make_shared<const T>(from(detail::unpack<stored>(p)));
+    };
+    wrap(posed, {pack, unpack});
+  }
+
+  CULPRIT_LINKAGE void wrap(problem& bound, detail::value_codec codec) const;
 };
 
 }  // namespace culprit

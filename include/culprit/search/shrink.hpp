@@ -151,19 +151,18 @@ shrunk<G, T> shrink(const G& g, const Inputs& inputs, Evaluate&& evaluate, Still
   }
   const indexed_graph<G> whole(g);
   const any_backend<G, T> recorder(std::forward<Evaluate>(evaluate));
-  const detail::binding bound =
+  const problem bound =
       detail::bind_types<G, T>(whole, detail::addresses(inputs), recorder, recorder, {.storage = chosen.storage});
   const detail::stopwatch clock({});
   const detail::reference_run recorded(bound, clock);
   const auto inputs_for = [&](const region_ids& ids) {
-    std::vector<detail::any_value> out = recorded.gather(ids.inputs);
-    for (detail::any_value& v : out) v = bound.open(v);
+    std::vector<any_value> out = recorded.gather(ids.inputs);
+    for (any_value& v : out) v = bound.open(v);
     return out;
   };
   const auto clones_for = [&](const region_ids& ids) {
     std::vector<T> out;
-    for (const detail::any_value& input : inputs_for(ids))
-      out.push_back(detail::clone(*static_cast<const T*>(input.get())));
+    for (const any_value& input : inputs_for(ids)) out.push_back(detail::clone(*static_cast<const T*>(input.get())));
     return out;
   };
 

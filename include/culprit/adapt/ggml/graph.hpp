@@ -10,21 +10,21 @@
 #include <unordered_set>
 #include <vector>
 
-namespace culprit::detail {
+namespace culprit::ggml {
 
-inline bool is_ggml_view(const ggml_tensor* t) {
+inline bool is_view(const ggml_tensor* t) {
   return t->view_src != nullptr && (t->op == GGML_OP_NONE || t->op == GGML_OP_VIEW || t->op == GGML_OP_RESHAPE ||
                                     t->op == GGML_OP_PERMUTE || t->op == GGML_OP_TRANSPOSE);
 }
 
 /// The operand whose memory the result lies in; null if it has its own.
-inline const ggml_tensor* ggml_memory_source(const ggml_tensor* t) {
+inline const ggml_tensor* memory_source(const ggml_tensor* t) {
   if (t->view_src == nullptr) return nullptr;
   const ggml_tensor* operand = t->src[t->op == GGML_OP_CPY ? 1 : t->op == GGML_OP_SET_ROWS ? 2 : 0];
   return operand != nullptr && operand->view_src == t->view_src ? operand : t->view_src;
 }
 
-}  // namespace culprit::detail
+}  // namespace culprit::ggml
 
 /// Every leaf is a constant, inputs too: their values are in the graph's own buffers.
 template <>
@@ -60,7 +60,7 @@ struct culprit::graph_traits<ggml_cgraph> {
     for (const node source : t->src) {
       if (source != nullptr && source != t) out.push_back(source);
     }
-    const node memory = detail::ggml_memory_source(t);
+    const node memory = ggml::memory_source(t);
     if (memory != nullptr && std::find(out.begin(), out.end(), memory) == out.end()) out.push_back(memory);
     return out;
   }
@@ -80,12 +80,11 @@ struct culprit::graph_traits<ggml_cgraph> {
 
   static std::vector<node> overwrites(const ggml_cgraph&, node t) {
     if (t->op == GGML_OP_OPT_STEP_ADAMW) return {t->src[0], t->src[2], t->src[3]};
-    return t->view_src == nullptr || detail::is_ggml_view(t) ? std::vector<node>()
-                                                             : std::vector{detail::ggml_memory_source(t)};
+    return t->view_src == nullptr || ggml::is_view(t) ? std::vector<node>() : std::vector{ggml::memory_source(t)};
   }
 
   static std::vector<node> views(const ggml_cgraph&, node t) {
-    return detail::is_ggml_view(t) ? std::vector{detail::ggml_memory_source(t)} : std::vector<node>();
+    return ggml::is_view(t) ? std::vector{ggml::memory_source(t)} : std::vector<node>();
   }
 
   static std::pair<std::size_t, std::size_t> byte_range(const ggml_cgraph&, node t) {

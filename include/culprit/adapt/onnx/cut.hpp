@@ -30,13 +30,23 @@ inline bool is_fixed(const ::onnx::TensorShapeProto::Dimension& dim) {
   return dim.has_dim_value() && dim.dim_value() >= 0;
 }
 
+}  // namespace culprit::detail
+
+namespace culprit::onnx {
+
 inline bool has_symbolic_size(const ::onnx::ValueInfoProto& declared) {
-  return !std::ranges::all_of(declared.type().tensor_type().shape().dim(), is_fixed);
+  return !std::ranges::all_of(declared.type().tensor_type().shape().dim(), detail::is_fixed);
 }
 
-inline bool has_symbolic_input(const onnx::model& m) {
+inline bool has_symbolic_input(const model& m) {
   return std::ranges::any_of(m.inputs(), [](const auto* input) { return has_symbolic_size(*input); });
 }
+
+}  // namespace culprit::onnx
+
+namespace culprit::detail {
+
+using onnx::has_symbolic_size;
 
 inline bool keeps_symbols(const onnx::model& m) {
   return std::ranges::any_of(m.header().metadata_props(),

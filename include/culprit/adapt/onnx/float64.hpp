@@ -30,8 +30,8 @@ inline void promote(onnx::cut_model& piece, const type_map& types, const std::ve
   for (auto& node : *graph.mutable_node()) {
     for (auto& attribute : *node.mutable_attribute()) {
       if (node.op_type() == "Cast" && attribute.name() == "to" &&
-          is_narrow_float(dtype_from_onnx(static_cast<int>(attribute.i())))) {
-        attribute.set_i(onnx_code(dtype::float64));
+          is_narrow_float(onnx::to_dtype(static_cast<int>(attribute.i())))) {
+        attribute.set_i(onnx::to_element_type(dtype::float64));
       }
     }
   }

@@ -57,9 +57,9 @@ inline onnx::value conform(const ::onnx::ValueInfoProto& input, onnx::value give
   if (dense == nullptr) return given;
   check_shape(input, dense->shape());
   const std::optional<dtype> wanted =
-      dtype_from_onnx((input.type().has_optional_type() ? input.type().optional_type().elem_type() : input.type())
-                          .tensor_type()
-                          .elem_type());
+      onnx::to_dtype((input.type().has_optional_type() ? input.type().optional_type().elem_type() : input.type())
+                         .tensor_type()
+                         .elem_type());
   if (wanted == dense->type()) return given;
   const std::string what = "input " + quote(input.name()) + " is " + std::string(to_string(dense->type()));
   if (!wanted) throw bad_input(what + "; expected a value that is not a tensor of numbers");
@@ -164,6 +164,39 @@ inline input_set load_inputs(const model& m, const std::filesystem::path& source
                           " is not used: that input keeps its initializer");
   }
   return out;
+}
+
+/// The path itself, unless it is a folder that holds no input but does hold samples. `unused` gets what else in such a
+/// folder could be meant as one.
+inline std::vector<std::filesystem::path> samples_in(const model& m, const std::filesystem::path& path,
+                                                     std::vector<std::filesystem::path>& unused) {
+  namespace fs = std::filesystem;
+  const auto holds_array = [](const fs::path& file) { return detail::is_npy(file) || file.extension() == ".pb"; };
+  if (!fs::is_directory(path)) return {path};
+  const bool is_one_sample = !detail::read_input_folder(m, fs::absolute(path)).empty();
+  std::vector<fs::path> found;
+  for (const fs::directory_entry& listed : fs::directory_iterator(path)) {
+    const fs::path& entry = listed.path();
+    const auto is_its_input = [&](const auto* input) { return detail::as_file_name(input->name()) == entry.stem(); };
+    const bool is_array = detail::is_npy(entry);
+    if (entry.filename().string().starts_with('.') || entry.filename() == "__MACOSX") continue;
+    if (is_one_sample && (entry.extension() == ".pb" || (is_array && std::ranges::any_of(m.inputs(), is_its_input))))
+      continue;
+    const bool is_sample = fs::is_directory(entry) ? std::ranges::any_of(fs::directory_iterator(entry), holds_array)
+                                                   : entry.extension() == ".npz" || entry.extension() == ".NPZ" ||
+                                                         (is_array && m.inputs().size() == 1);
+    (is_sample && !is_one_sample ? found : unused).push_back(entry);
+  }
+  // Shorter names first, so that 2 comes before 10.
+  std::ranges::sort(found, {}, [](const fs::path& sample) { return std::pair(sample.native().size(), sample); });
+  return found.empty() ? std::vector{path} : found;
+}
+
+/// The dtype that a model declares for an input, if it is a tensor of numbers. Throws bad_input if `given` has another
+/// shape.
+inline std::optional<dtype> input_type(const model& m, const std::string& name, const value& given) {
+  if (const auto* dense = std::get_if<buffer>(&given)) detail::check_shape(*m.declaration(name), dense->shape());
+  return to_dtype(m.declaration(name)->type().tensor_type().elem_type());
 }
 
 }  // namespace culprit::onnx

@@ -189,4 +189,11 @@ inline model mixed_precision(const model& source, const fallback_plan& plan, hal
   return model(detail::half_rewriter(source, style).run(plan), source.data_folder());
 }
 
+/// How many ops of such a model compute in float32 between casts, though the plan has them in float16.
+inline std::ptrdiff_t ops_between_casts(const model& mixed) {
+  const auto is_wide = [](const std::string& name) { return name.ends_with(detail::source_name("")); };
+  return std::ranges::count_if(mixed.entries(),
+                               [&](const model::entry& e) { return std::ranges::any_of(e.outputs, is_wide); });
+}
+
 }  // namespace culprit::onnx

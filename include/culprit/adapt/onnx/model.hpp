@@ -11,6 +11,7 @@
 #include <fstream>
 #include <memory>
 #include <ranges>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -72,6 +73,17 @@ class model {
     const ::onnx::NodeProto* node = nullptr;
     const ::onnx::TensorProto* initializer = nullptr;
     const ::onnx::SparseTensorProto* sparse = nullptr;
+
+    /// Of an initializer or a Constant; otherwise null.
+    [[nodiscard]] const ::onnx::TensorProto* tensor() const {
+      const bool holds_one =
+          kind == node_kind::constant && node != nullptr && node->attribute_size() == 1 && node->attribute(0).has_t();
+      return holds_one ? &node->attribute(0).t() : initializer;
+    }
+    /// The size of that tensor's data.
+    [[nodiscard]] std::uint64_t bytes() const {
+      return tensor() == nullptr ? 0 : detail::bytes_claimed(*tensor()).value_or(0);
+    }
   };
 
   /// Throws bad_input for a file that is not a whole model, or whose external data is not there.
@@ -122,6 +134,51 @@ class model {
   [[nodiscard]] bool lists_as_input(const std::string& name) const { return parts_->listed_inputs.contains(name); }
   /// Whether a value follows from constants and shapes alone, so that a compiler can fold it.
   [[nodiscard]] bool is_foldable(const std::string& name) const { return parts_->foldable.contains(name); }
+
+  /// The value of one of its tensors, wherever the data lies.
+  [[nodiscard]] value read(::onnx::TensorProto held) const {
+    detail::make_internal(held, data_folder());
+    return detail::from_proto(held);
+  }
+
+  /// Calls `visit` with a node, and with those of its bodies and of the local function that it calls.
+  void for_each_node(const ::onnx::NodeProto& node, const auto& visit) const {
+    detail::visit_nested(node, header(), visit);
+  }
+
+  /// Whether an op's result follows a runtime's own stream of random numbers.
+  [[nodiscard]] bool draws_numbers(const entry& e) const {
+    if (e.node == nullptr || !detail::holds_random(*e.node, header())) return false;
+    const auto ends_training = [&](const entry& flag) {
+      if (flag.tensor() == nullptr || flag.outputs.front() != e.node->input(2)) return false;
+      const value held = read(*flag.tensor());
+      const auto* dense = std::get_if<buffer>(&held);
+      return dense != nullptr && dense->size_bytes() == 1 && *dense->data() == std::byte{0};
+    };
+    return !detail::is_random(*e.node) || e.node->op_type() != "Dropout" ||
+           std::ranges::none_of(entries(), ends_training);
+  }
+
+  /// The files that hold its external tensors.
+  [[nodiscard]] std::set<std::filesystem::path> data_files() const {
+    ::onnx::ModelProto copy = proto();
+    std::set<std::filesystem::path> files;
+    detail::visit_external(copy,
+                           [&](const auto& t) { files.insert(data_folder() / detail::external_span::of(t).location); });
+    return files;
+  }
+
+  /// The same model, whose external tensors are named from a folder further up.
+  [[nodiscard]] model with_data_folder(const std::filesystem::path& folder) const {
+    if (folder == data_folder()) return *this;
+    ::onnx::ModelProto copy = proto();
+    detail::visit_external(copy, [&](::onnx::TensorProto& t) {
+      auto span = detail::external_span::of(t);
+      span.location = (data_folder() / span.location).lexically_relative(folder);
+      span.write_to(t);
+    });
+    return model(std::move(copy), folder);
+  }
 
  private:
   struct parts {
@@ -194,17 +251,6 @@ class model {
 
 }  // namespace culprit::onnx
 
-namespace culprit::detail {
-
-/// Of an initializer or a Constant; otherwise null.
-inline const ::onnx::TensorProto* tensor_of(const onnx::model::entry& e) {
-  const bool holds_one = e.kind == node_kind::constant && e.node != nullptr && e.node->attribute_size() == 1 &&
-                         e.node->attribute(0).has_t();
-  return holds_one ? &e.node->attribute(0).t() : e.initializer;
-}
-
-}  // namespace culprit::detail
-
 template <>
 struct culprit::graph_traits<culprit::onnx::model> {
   using model = culprit::onnx::model;
@@ -239,7 +285,7 @@ struct culprit::graph_traits<culprit::onnx::model> {
   }
 
   static std::string constant_type(const model& m, std::size_t n) {
-    const ::onnx::TensorProto* held = detail::tensor_of(m.entries()[n]);
+    const ::onnx::TensorProto* held = m.entries()[n].tensor();
     return held != nullptr ? detail::type_text(*held) : "";
   }
 

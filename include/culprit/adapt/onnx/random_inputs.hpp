@@ -138,7 +138,7 @@ inline std::optional<double> flag_value(const onnx::model& m, const std::string&
     if (op == "If" && flags.contains(e.inputs.front())) return 1;
     if (op == "Cast" || op == "Identity" || op == "Squeeze" || op == "Reshape") flags.insert(e.outputs.front());
     for (std::size_t i = 0; op == "Equal" && i < m.entries().size(); ++i) {
-      const ::onnx::TensorProto* held = tensor_of(m.entries()[i]);
+      const ::onnx::TensorProto* held = m.entries()[i].tensor();
       if (held == nullptr || is_external(*held) || std::ranges::count(e.inputs, m.entries()[i].outputs.front()) == 0)
         continue;
       const onnx::value constant = from_proto(*held);
@@ -210,7 +210,7 @@ inline input_set random_inputs(const model& m, const std::map<std::string, dims>
   std::string note = "made inputs with seed " + std::to_string(seed) + ':';
   for (const auto* input : m.inputs()) {
     const std::string what = "cannot make input " + detail::quote(input->name());
-    const std::optional<dtype> type = detail::dtype_from_onnx(input->type().tensor_type().elem_type());
+    const std::optional<dtype> type = onnx::to_dtype(input->type().tensor_type().elem_type());
     if (!type) throw bad_input(what + "; expected a tensor of numbers, or a file that holds it");
     if (!input->type().tensor_type().has_shape() && !shapes.contains(input->name()))
       throw bad_input(what + ", whose rank is not declared; expected a shape for it");
@@ -218,8 +218,8 @@ inline input_set random_inputs(const model& m, const std::map<std::string, dims>
     if (detail::checked_bytes(dtype::uint8, shape) > most_elements)
       throw bad_input(what + " of shape " + to_string(shape) + "; expected at most 2^30 elements");
     out.values.emplace_back(detail::random_input(m, input->name(), *type, shape, chooser.style, random));
-    note += (out.values.size() > 1 ? ", " : " ") + detail::printable(input->name()) + ' ' +
-            std::string(to_string(*type)) + to_string(shape);
+    note += (out.values.size() > 1 ? ", " : " ") + printable(input->name()) + ' ' + std::string(to_string(*type)) +
+            to_string(shape);
   }
   if (!out.values.empty()) out.notes.push_back(note);
   return out;

@@ -5,6 +5,7 @@
 #include <culprit/adapt/onnx/detail/repro_script.hpp>
 #include <culprit/adapt/onnx/detail/test_data.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
+#include <culprit/backend/samples.hpp>
 #include <culprit/repro/reproducers.hpp>
 #include <functional>
 #include <sstream>
@@ -21,11 +22,7 @@ struct test_case {
 
   /// Throws bad_input for one that is cut short, altered or newer.
   static test_case load(const std::filesystem::path& folder) {
-    bundle_label label = detail::read_label(folder);
-    if (label.framework != "onnx test case")
-      throw bad_input(detail::quote(folder.string()) + " is a bundle of " + detail::quote(label.framework) +
-                      "; expected an ONNX test case");
-    test_case out{std::move(label), model::load(folder / "model.onnx"), {}, {}};
+    test_case out{bundle_label::load(folder, "onnx test case"), model::load(folder / "model.onnx"), {}, {}};
     for (const auto* input : out.graph.inputs())
       out.inputs.push_back(detail::read_test_data(data_file(folder, "input", out.inputs.size()), *input));
     for (const auto& output : out.graph.proto().graph().output())
@@ -42,6 +39,20 @@ struct test_case {
 }  // namespace culprit::onnx
 
 namespace culprit::detail {
+
+/// Runs a test case's repro.py. Nothing if this machine's Python cannot try it.
+inline std::optional<bool> script_fails(const std::filesystem::path& folder, const std::string& candidate) try {
+  std::vector<std::string> line{"python3", "-B", absolute(folder / "repro.py")};
+  if (candidate.starts_with("serve:")) line.emplace_back("--serve");
+  if (const std::size_t colon = candidate.find(':'); colon != std::string::npos)
+    append(line, onnx::command::parse(candidate.substr(colon + 1)).words);
+  child_process script(line.front(), line);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (!script.has_ended() && std::chrono::steady_clock::now() < deadline) script.wait_briefly();
+  return !script.has_ended() || script.exit_status() == 2 ? std::nullopt : std::optional(script.exit_status() != 0);
+} catch (const harness_error&) {
+  return std::nullopt;
+}
 
 /// A fence that the text cannot close.
 inline std::string code_block(const std::string& text) {
@@ -107,9 +118,10 @@ inline std::string name_for_sending(const std::string& backend) {
   return backend.substr(0, start) + script;
 }
 
-/// Writes a region as a test case, with a repro.py, to a new or empty folder.
+/// Writes a region as a test case, with a repro.py, to a new or empty folder. If the region has failed, the script also
+/// gets the limit that it broke.
 inline void save_test_case(const std::filesystem::path& folder, const region<model>& r, arguments<const value> inputs,
-                           const std::vector<value>& expected, bundle_label label) {
+                           const std::vector<value>& expected, bundle_label label, const outcome& failure = {}) {
   // As the candidate was given it.
   cut_model piece = cut(r, inputs, label.candidate.starts_with("ort") ? input_shapes::declared : input_shapes::actual);
   detail::strip_for_sending(piece.proto);
@@ -127,10 +139,14 @@ inline void save_test_case(const std::filesystem::path& folder, const region<mod
     detail::make_folder(folder / "test_data_set_0");
     for (std::size_t i = 0; i < piece.feeds.size(); ++i)
       detail::write_test_data(test_case::data_file(folder, "input", i), piece.feeds[i].first, piece.feeds[i].second);
+    std::vector<std::vector<resolved_limit>> limits;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const auto at =
           static_cast<std::size_t>(std::ranges::find(piece.outputs, outputs[i].name()) - piece.outputs.begin());
       detail::write_test_data(test_case::data_file(folder, "output", i), outputs[i].name(), expected[at]);
+      limits.push_back({comparator<value>(label.rule, {}).measure(expected[at], expected[at]).limit});
+      if (failure.difference && failure.difference->problem.empty() && failure.wrong.front() == r.ids().outputs[at])
+        limits.back().push_back(failure.difference->limit);
     }
     save_model(std::move(piece.proto), r.graph().data_folder(), folder / "model.onnx");
     if (label.candidate == "ort-fp16") {
@@ -138,57 +154,71 @@ inline void save_test_case(const std::filesystem::path& folder, const region<mod
       detail::strip_for_sending(rounded);
       save_model(std::move(rounded), r.graph().data_folder(), folder / "model_fp16.onnx");
     }
-    detail::write_file(folder / "repro.py", detail::repro_script);
-    detail::write_label(folder, label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
+    detail::write_file(folder / "repro.py", detail::script_with(limits));
+    label.save(folder, {"model.onnx", "model.onnx.data", "test_data_set_0"});
   });
 }
 
-}  // namespace culprit::onnx
-
-namespace culprit::detail {
-
-/// Saves a test case, runs it afresh, and adds report.md.
-inline reproducer write_test_case(const failing_case<onnx::model, onnx::value>& taken,
-                                  const std::function<outcome(const onnx::test_case&)>& run_afresh) {
+/// Writes a failing case with the first sample on which it fails, and adds a report.md to paste into a bug report.
+/// `run_afresh(test case)` must run it in a fresh process. Its repro.py is run too, where Python has the packages.
+inline reproducer save_test_case(const failing_case<model, samples<value>>& taken,
+                                 const std::function<outcome(const test_case&)>& run_afresh,
+                                 const std::vector<std::string>& sample_names = {}) {
   bundle_label label = taken.label;
   for (const auto& opset : taken.part.graph().header().opset_import())
     label.versions["opset " + (opset.domain().empty() ? "ai.onnx" : opset.domain())] = std::to_string(opset.version());
-  onnx::save_test_case(taken.folder, taken.part, lend(taken.inputs), taken.expected, label);
-
-  onnx::test_case saved = onnx::test_case::load(taken.folder);
-  const outcome result = run_afresh(saved);
-  if (result.failed()) set_failure(saved.label, indexed_graph(saved.graph).index(), result);
-  saved.label.reproduces = result.failed();
-  write_label(taken.folder, saved.label, {"model.onnx", "model.onnx.data", "test_data_set_0"});
-  const std::string nodes = listing<onnx::model, onnx::value>(taken.part, lend(taken.inputs));
-  write_file(taken.folder / "report.md", bug_report(saved.label, nodes, taken.culprit));
-  return {taken.folder, result.failed()};
+  const std::size_t count = taken.expected.empty() ? 1 : taken.expected.front().each.size();
+  reproducer out{taken.folder};
+  std::vector<value> inputs;
+  const auto write = [&](const outcome& failure) {
+    if (sample_names.size() > 1) label.settings["sample"] = sample_names[out.sample];
+    inputs = sample_of(taken.inputs, out.sample);
+    for (const auto& file : std::filesystem::directory_iterator(taken.folder)) remove_all(file);
+    save_test_case(taken.folder, taken.part, lend(inputs), sample_of(taken.expected, out.sample), label, failure);
+  };
+  outcome result = taken.evidence;
+  for (;; ++out.sample) {
+    write({});
+    const test_case saved = test_case::load(taken.folder);
+    outcome own = run_afresh(saved);
+    out.reproduces = own.failed();
+    if (out.reproduces) {
+      const indexed_graph whole(saved.graph);
+      detail::set_failure(label, whole.index(), own);
+      const auto& names = taken.part.outputs();
+      for (value_id& v : own.wrong)
+        v = taken.part.ids().outputs.at(
+            static_cast<std::size_t>(std::ranges::find(names, whole.handle(v)) - names.begin()));
+      result = std::move(own);
+    }
+    if (out.reproduces || out.sample + 1 == count) break;
+  }
+  label.reproduces = out.reproduces;
+  write(out.reproduces || count == 1 ? result : outcome());
+  label = bundle_label::load(taken.folder, "onnx test case");
+  detail::write_file(taken.folder / "report.md",
+                     detail::bug_report(label, detail::listing<model, value>(taken.part, lend(inputs)), taken.culprit));
+  // Outside a worker, nothing would bound the time or the memory of a crash or a hang.
+  if (out.reproduces && (result.kind == status::mismatch || result.kind == status::error))
+    out.script_fails = detail::script_fails(taken.folder, taken.label.candidate);
+  return out;
 }
 
-/// The value by whose rule a failing region is judged. Requires an output.
-inline std::string judged_value(const report& r, const finding* culprit) {
-  const outcome& evidence = culprit != nullptr ? culprit->evidence : r.smallest_failing.value();
-  return r.graph->name(evidence.wrong.empty() ? evidence.region->outputs.back() : evidence.wrong.front());
-}
-
-}  // namespace culprit::detail
-
-namespace culprit::onnx {
-
-/// As `save_reproducers`, but each is a test case with a report.md to paste into a bug report.
-/// `run_afresh(test case)` must run it in a fresh process. `rule_of(value)` is for a search whose rule differs by
-/// value.
+/// As `save_reproducers`, but each is such a test case. `rule_of(value)` is for a search whose rule differs by value.
 inline std::vector<reproducer> save_test_cases(const std::filesystem::path& folder, const model& m,
                                                const std::vector<value>& inputs, const report& r,
                                                const any_backend<model, value>& reference, const bundle_label& common,
                                                const std::function<outcome(const test_case&)>& run_afresh,
                                                const std::function<stock_rule(const std::string&)>& rule_of = {}) {
+  std::vector<samples<value>> one;
+  for (const value& input : inputs) one.push_back({{input}});
   std::vector<reproducer> out;
-  const auto write = [&](detail::failing_case<model, value> taken) {
-    if (rule_of && !taken.part.outputs().empty()) taken.label.rule = rule_of(detail::judged_value(r, taken.culprit));
-    out.push_back(detail::write_test_case(taken, run_afresh));
+  const auto write = [&](failing_case<model, samples<value>> taken) {
+    if (rule_of) taken.label.rule = rule_of(taken.judged_value());
+    out.push_back(save_test_case(taken, run_afresh));
   };
-  detail::for_each_failing_case(folder, indexed_graph<model>(m), inputs, r, reference, common, write);
+  for_each_failing_case(folder, indexed_graph<model>(m), one, r,
+                        any_backend<model, samples<value>>(on_samples(reference, 1)), common, write);
   return out;
 }
 

@@ -5,11 +5,11 @@
 #include <culprit/isolate/framework.hpp>
 #include <filesystem>
 
-namespace culprit::detail {
+namespace culprit::onnx {
 
 /// A model whose inputs and outputs are the region's. Its external tensors stay where they are.
-inline ::onnx::ModelProto region_as_model(const region<onnx::model>& r, arguments<const onnx::value> inputs) {
-  onnx::cut_model piece = cut_onnx(r, inputs, onnx::input_shapes::declared, false);
+inline ::onnx::ModelProto region_as_model(const region<model>& r, arguments<const value> inputs) {
+  cut_model piece = detail::cut_onnx(r, inputs, input_shapes::declared, false);
   // A model may return one value twice.
   auto& outputs = *piece.proto.mutable_graph()->mutable_output();
   std::unordered_map<std::string, ::onnx::ValueInfoProto> once_each;
@@ -19,13 +19,9 @@ inline ::onnx::ModelProto region_as_model(const region<onnx::model>& r, argument
   return std::move(piece.proto);
 }
 
-}  // namespace culprit::detail
-
-namespace culprit::onnx {
-
 /// A framework's `save`, for workers, bundles and the guard.
 inline void save_region(const region<model>& r, arguments<const value> inputs, const std::filesystem::path& folder) {
-  ::onnx::ModelProto proto = detail::region_as_model(r, inputs);
+  ::onnx::ModelProto proto = region_as_model(r, inputs);
   detail::strip_for_sending(proto);
   save_model(std::move(proto), r.graph().data_folder(), folder / "model.onnx");
 }

@@ -88,22 +88,32 @@ inline constexpr std::array<std::pair<int, dtype>, 17> onnx_types{{
     {19, dtype::float8_e5m2},
 }};
 
-inline std::optional<dtype> dtype_from_onnx(int code) {
-  for (const auto& [known, type] : onnx_types) {
+}  // namespace culprit::detail
+
+namespace culprit::onnx {
+
+/// Between dtypes and the numbers of `TensorProto::DataType`.
+inline std::optional<dtype> to_dtype(int code) {
+  for (const auto& [known, type] : detail::onnx_types) {
     if (known == code) return type;
   }
   return std::nullopt;
 }
 
-inline int onnx_code(dtype type) {
-  return std::find_if(onnx_types.begin(), onnx_types.end(), [&](const auto& known) { return known.second == type; })
+inline int to_element_type(dtype type) {
+  return std::find_if(detail::onnx_types.begin(), detail::onnx_types.end(),
+                      [&](const auto& known) { return known.second == type; })
       ->first;
 }
+
+}  // namespace culprit::onnx
+
+namespace culprit::detail {
 
 inline ::onnx::TensorProto to_proto(const std::string& name, const buffer& t) {
   ::onnx::TensorProto out;
   out.set_name(name);
-  out.set_data_type(onnx_code(t.type()));
+  out.set_data_type(onnx::to_element_type(t.type()));
   for (const std::int64_t extent : t.shape()) out.add_dims(extent);
   out.set_raw_data(t.data(), t.size_bytes());
   return out;
@@ -122,7 +132,7 @@ inline ::onnx::TensorProto to_proto(const std::string& name, const onnx::raw_ten
 /// The tensor's data must be inside it, not external.
 inline onnx::value from_proto(const ::onnx::TensorProto& proto) {
   const dims shape(proto.dims().begin(), proto.dims().end());
-  const std::optional<dtype> type = dtype_from_onnx(proto.data_type());
+  const std::optional<dtype> type = onnx::to_dtype(proto.data_type());
   if (proto.data_type() == ::onnx::TensorProto::STRING) {
     if (checked_bytes(dtype::uint8, shape) != static_cast<std::size_t>(proto.string_data_size()))
       throw bad_input("tensor " + quote(proto.name()) + " has too few or too many strings for its shape");
@@ -179,12 +189,12 @@ inline ::onnx::ValueInfoProto describe(const std::string& name, const onnx::valu
     out.mutable_type()->mutable_sequence_type()->mutable_elem_type()->mutable_tensor_type()->set_elem_type(code);
   };
   if (const auto* dense = std::get_if<buffer>(&held)) {
-    set_tensor(onnx_code(dense->type()), dense->shape());
+    set_tensor(onnx::to_element_type(dense->type()), dense->shape());
   } else if (const auto* raw = std::get_if<onnx::raw_tensor>(&held)) {
     raw->element_type == string_sequence ? set_sequence(::onnx::TensorProto::STRING)
                                          : set_tensor(raw->element_type, raw->shape);
   } else if (const auto* items = std::get_if<onnx::sequence>(&held)) {
-    set_sequence(onnx_code(items->empty() ? dtype::float32 : items->front().type()));
+    set_sequence(onnx::to_element_type(items->empty() ? dtype::float32 : items->front().type()));
   }
   return out;
 }

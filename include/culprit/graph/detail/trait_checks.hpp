@@ -1,19 +1,17 @@
 #pragma once
 
-#include <culprit/graph/detail/ignored_traits.hpp>
+#include <culprit/graph/detail/uncallable_traits.hpp>
 #include <culprit/graph/traits.hpp>
 
 namespace culprit::detail {
 
-/// Gives the complaint about one trait that is ignored, or null.
 template <graph G>
-const char* check_graph_traits() {
-  const char* complaint = nullptr;
+void check_graph_traits() {
   using traits = graph_traits<G>;
   using node = const node_of<G>&;
   using value = const value_of<G>&;
 #define CULPRIT_CHECK(member, handle) \
-  CULPRIT_WARN_IF_IGNORED(            \
+  CULPRIT_CHECK_TRAIT(                \
       traits, member, #member "(const graph&, " #handle ")", requires(const G& g, handle h) { traits::member(g, h); })
   CULPRIT_CHECK(kind, node)
   CULPRIT_CHECK(is_tensor, node)
@@ -28,11 +26,10 @@ const char* check_graph_traits() {
 #undef CULPRIT_CHECK
   // It has two forms, and one that is right must not vouch for the other.
   constexpr bool lists_outputs = requires(const G& g) { traits::outputs(g); };
-  CULPRIT_WARN_IF_IGNORED(traits, outputs, "outputs(const graph&), or outputs(const graph&, node) that gives a range",
-                          (lists_results<G> || lists_outputs) && (lists_outputs || !requires(G& g) {
-                            traits::outputs(g);
-                          }) && (lists_results<G> || !requires(G& g, node_of<G>& n) { traits::outputs(g, n); }))
-  return complaint;
+  CULPRIT_CHECK_TRAIT(traits, outputs, "outputs(const graph&), or outputs(const graph&, node) that gives a range",
+                      (lists_results<G> || lists_outputs) && (lists_outputs || !requires(G& g) {
+                        traits::outputs(g);
+                      }) && (lists_results<G> || !requires(G& g, node_of<G>& n) { traits::outputs(g, n); }))
 }
 
 }  // namespace culprit::detail

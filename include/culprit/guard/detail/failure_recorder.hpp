@@ -3,7 +3,7 @@
 #include <culprit/guard/detail/compiler_pair.hpp>
 #include <culprit/guard/detail/randomness.hpp>
 #include <culprit/hunt.hpp>
-#include <culprit/repro/detail/failing_case.hpp>
+#include <culprit/repro/failing_case.hpp>
 #include <sstream>
 
 namespace culprit::detail {
@@ -31,7 +31,7 @@ class failure_recorder {
       return compilers_.compile(side::reference, r, values).run(values);
     };
     options<G, T> chosen{.compare = options_.framework.compare, .limits = options_.limits};
-    chosen.storage.attach = [&](binding& bound) {
+    chosen.storage.attach = [&](problem& bound) {
       is_random = split_at_random_ops(bound, make_runner<G, T>(whole_.whole(), plain_reference), options_.state);
     };
     const any_backend<G, T> candidate = compilers_.backend(side::candidate);

@@ -3,6 +3,7 @@
 #include <culprit/graph/detail/units.hpp>
 #include <culprit/guard/state.hpp>
 #include <culprit/probe/detail/pieces.hpp>
+#include <culprit/problem.hpp>
 #include <memory>
 #include <vector>
 
@@ -11,7 +12,7 @@
 namespace culprit::detail {
 
 /// The units that change the state, or give two results. `reference` must not put the state back.
-inline std::vector<bool> random_units(const binding& bound, const unit_graph& units, const runner& reference,
+inline std::vector<bool> random_units(const problem& bound, const unit_graph& units, const runner& reference,
                                       const std::vector<guarded_state>& state) {
   const graph_index& graph = *bound.graph;
   std::vector<bool> is_random(units.size());
@@ -35,7 +36,7 @@ inline std::vector<bool> random_units(const binding& bound, const unit_graph& un
 }
 
 /// Makes both backends run a region in pieces, with a random unit in each. False if the graph has none.
-inline bool split_at_random_ops(binding& bound, const runner& plain_reference,
+inline bool split_at_random_ops(problem& bound, const runner& plain_reference,
                                 const std::vector<guarded_state>& state) {
   if (state.empty()) return false;
   const auto units = std::make_shared<const unit_graph>(*bound.graph);

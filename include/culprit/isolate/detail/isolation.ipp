@@ -31,6 +31,11 @@ std::vector<packed> run_in_worker(worker_pool& pool, const worker_job& job,
 
 void end_idle_workers(worker_pool& pool) { pool.end_idle(); }
 
+std::shared_ptr<const std::filesystem::path> make_scratch(const std::filesystem::path& parent) {
+  const auto folder = std::make_shared<temporary_folder>(parent);
+  return {folder, &folder->path()};
+}
+
 std::vector<std::string> passes_in_worker(worker_pool& pool, const std::string& backend) {
   return unpack_each<std::string>(pool.ask({{"backend", escaped(backend)}}));
 }

@@ -27,13 +27,6 @@ inline bool mentions(std::string_view message, const graph_index& graph, node_id
   return named(n) || ranges::any_of(graph.outputs(n), named);
 }
 
-/// Whether `brief` is `full` with some of its characters left out.
-inline bool is_abridged(std::string_view brief, std::string_view full) {
-  std::size_t matched = 0;
-  for (const char c : full) matched += matched < brief.size() && brief[matched] == c ? 1U : 0U;
-  return matched == brief.size() && brief.size() < full.size();
-}
-
 /// One bad write shows as any of these, by chance: the signals, and the words of glibc's allocator.
 inline bool is_memory_fault(std::string_view message) {
   const auto says = [&](std::string_view text) { return message.find(text) != std::string_view::npos; };

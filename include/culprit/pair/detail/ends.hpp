@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/pair/detail/pairing.hpp>
+#include <culprit/pair/pairing.hpp>
 
 namespace culprit::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/pair/detail/pairing.hpp>
+#include <culprit/pair/detail/piece_cutter.hpp>
 #include <culprit/pair/detail/trusted_values.hpp>
 #include <culprit/probe/detail/reference.hpp>
 
@@ -30,15 +30,15 @@ class matcher {
   }
 
   /// Throws bad_input if the graphs have nothing to do with each other.
-  /// When the time is up, it makes do with the matches so far.
+  /// When a budget has run out, it makes do with the matches so far.
   void run() && {
-    for (std::size_t at = 0; at < ops_.size() && !clock_.has_run_out(); ++at) {
+    for (std::size_t at = 0; at < ops_.size() && !has_run_out(); ++at) {
       if (at + width / 2 > window_end_ && window_end_ < ops_.size()) is_stale_ = true;
       if (std::exchange(is_stale_, false)) run_window(at);
       for (const value_id v : observable(graph_, {&ops_[at], 1})) consider(v, at);
     }
     pair_.runs = runs_.runs;
-    if (!clock_.has_run_out()) check_related();
+    if (!has_run_out()) check_related();
     piece_cutter(pair_).cut_all();
   }
 
@@ -60,6 +60,10 @@ class matcher {
     double error = infinity;  // of the follower that it helped most
     bool helps_weights = false;
   };
+
+  [[nodiscard]] bool has_run_out() const {
+    return clock_.has_run_out() || runs_.runs >= clock_.left().probes.value_or(SIZE_MAX);
+  }
 
   [[nodiscard]] bool reads_weights(node_id n) const {
     return ranges::any_of(graph_.inputs(n), [&](value_id v) { return runs_.is_static(v); });
@@ -256,19 +260,6 @@ class matcher {
     return out;
   }
 
-  /// For each of `results`, how near it comes to any of `pool`.
-  [[nodiscard]] std::vector<double> gaps_of(const std::vector<value_id>& results, const value_map& values,
-                                            const std::vector<value_id>& pool) const {
-    std::vector<double> out(results.size(), infinity);
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (!values.contains(results[i])) continue;
-      const value_form form = tools_.form_of(values.at(results[i]));
-      for (std::size_t k = 0; form.is_telling() && k < pool.size() && out[i] > 1e-6; ++k)
-        out[i] = std::min(out[i], first_.gap(pool[k], values.at(results[i]), form));
-    }
-    return out;
-  }
-
   [[nodiscard]] std::vector<value_id> candidates_for(value_id v, const value_form& form,
                                                      std::optional<value_id> namesake) const {
     constexpr std::size_t most = 8;
@@ -302,9 +293,9 @@ class matcher {
     const std::vector<node_id> followers = followers_of(v, at);
     const std::vector<value_id> results = observable(graph_, followers);
     std::vector<value_id> pool = first_.following(facts_[to_index(v)].behind);
-    const std::vector<double> free = gaps_of(results, known_, pool);
+    const std::vector<double> free = first_.gaps_of(results, known_, pool);
     const std::vector<double> on_its_own =
-        drop_followers_of_twin(v, form, pool) ? gaps_of(results, known_, pool) : free;
+        drop_followers_of_twin(v, form, pool) ? first_.gaps_of(results, known_, pool) : free;
     // What follows is right, so this is only a step on the way.
     if (!namesake && gap > 0.5 &&
         ranges::any_of(on_its_own, [&](double g) { return g <= std::max(floor_, 2 * facts_[to_index(v)].error); }))
@@ -326,7 +317,7 @@ class matcher {
       tried[v] =
           tools_.as_type(first_[other], form.is_float() && first_.form(other).is_float() ? form.type : std::nullopt);
       runs_.add_results(followers, tried);
-      const std::vector<double> forced = gaps_of(results, tried, first_.following(other));
+      const std::vector<double> forced = first_.gaps_of(results, tried, first_.following(other));
       double helped = infinity;
       bool harms = false, helps_weights = false;
       for (std::size_t i = 0; i < results.size(); ++i) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/probe/detail/binding.hpp>
+#include <culprit/problem.hpp>
 #include <unordered_set>
 
 namespace culprit::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/pair/detail/pairing.hpp>
+#include <culprit/pair/pairing.hpp>
 #include <culprit/search/report.hpp>
 
 namespace culprit::detail {
@@ -24,7 +24,7 @@ class report_translator {
       for (proof_run& run : found.proof) translate(run.region);
       if (i >= r.summaries.size()) continue;
       r.summaries[i].attributes.clear();
-      for (const node_id n : found.nodes) r.summaries[i].attributes.push_back(attributes_(n));
+      for (const node_id n : found.nodes) r.summaries[i].attributes.push_back(attributes_ ? attributes_(n) : "");
     }
     for (doubt& suspect : r.doubts) {
       translate(suspect.nodes);
@@ -101,16 +101,5 @@ class report_translator {
   attribute_source attributes_;
   std::map<std::shared_ptr<const region_ids>, std::shared_ptr<const region_ids>> regions_;
 };
-
-template <graph G>
-report_translator::attribute_source attributes_in(const indexed_graph<G>& whole) {
-  return [whole]([[maybe_unused]] node_id n) {
-    if constexpr (requires { graph_traits<G>::attributes(whole.graph(), whole.handle(n)); }) {
-      return std::string(graph_traits<G>::attributes(whole.graph(), whole.handle(n)));
-    } else {
-      return std::string();
-    }
-  };
-}
 
 }  // namespace culprit::detail

@@ -41,6 +41,19 @@ class trusted_values {
     return form(v).fits(other_form) ? tools_.gap((*this)[v], other) : infinity;
   }
 
+  /// For each of `results`, how near it comes to any of `pool`.
+  [[nodiscard]] std::vector<double> gaps_of(const std::vector<value_id>& results, const value_map& values,
+                                            const std::vector<value_id>& pool) const {
+    std::vector<double> out(results.size(), infinity);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (!values.contains(results[i])) continue;
+      const value_form form = tools_.form_of(values.at(results[i]));
+      for (std::size_t k = 0; form.is_telling() && k < pool.size() && out[i] > 1e-6; ++k)
+        out[i] = std::min(out[i], gap(pool[k], values.at(results[i]), form));
+    }
+    return out;
+  }
+
   /// The first few values that depend on `start`, in graph order. With no start, the first of all.
   [[nodiscard]] std::vector<value_id> following(std::optional<value_id> start) const {
     constexpr std::size_t most = 128;

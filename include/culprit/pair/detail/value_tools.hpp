@@ -1,7 +1,7 @@
 #pragma once
 
 #include <culprit/backend/samples.hpp>
-#include <culprit/probe/detail/binding.hpp>
+#include <culprit/problem.hpp>
 #include <culprit/tensor/convert.hpp>
 #include <optional>
 

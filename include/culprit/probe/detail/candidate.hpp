@@ -33,7 +33,7 @@ struct observation {
 /// Runs the candidate, counts the runs, and says what its exceptions mean. It judges no values.
 class candidate_runs {
  public:
-  candidate_runs(const binding& bound, const stopwatch& clock, const reference_run& reference)
+  candidate_runs(const problem& bound, const stopwatch& clock, const reference_run& reference)
       : bound_(bound), clock_(clock), reference_(reference) {
     standing.ops = standing.suspects = bound.graph->ops().size();
   }
@@ -154,7 +154,7 @@ class candidate_runs {
     return seen;
   }
 
-  const binding& bound_;
+  const problem& bound_;
   const stopwatch& clock_;
   const reference_run& reference_;
   std::map<region_key, attempt> ready_;

@@ -97,7 +97,7 @@ class cut_planner {
 
   const std::string& type_of(value_id v) {
     const auto [known, is_new] = types_.try_emplace(v);
-    const binding& bound = oracle_.bound();
+    const problem& bound = oracle_.bound();
     if (is_new && oracle_.reference()[v]) {
       std::size_t tensors = 0;
       bound.for_each_view(bound.open(oracle_.reference()[v]), [&](const tensor_view& view) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/probe/detail/binding.hpp>
+#include <culprit/problem.hpp>
 #include <unordered_map>
 #include <vector>
 
@@ -8,10 +8,10 @@ namespace culprit::detail {
 
 // A tolerance follows the rounding between a region's inputs and a value, since both sides get the same inputs.
 
-inline grade own_grade(const binding& bound, node_id n) { return bound.grades.empty() ? 0 : bound.grades[to_index(n)]; }
+inline grade own_grade(const problem& bound, node_id n) { return bound.grades.empty() ? 0 : bound.grades[to_index(n)]; }
 
 /// For each of `wanted`, the coarsest of the sorted `ops` that lead to it.
-inline std::vector<grade> grades_among(const binding& bound, std::span<const node_id> ops,
+inline std::vector<grade> grades_among(const problem& bound, std::span<const node_id> ops,
                                        std::span<const value_id> wanted) {
   std::vector<grade> out(wanted.size());
   if (bound.grades.empty()) return out;

@@ -5,7 +5,7 @@
 
 namespace culprit {
 
-prober::prober(detail::binding bound) : state_(std::make_shared<detail::prober_state>(std::move(bound))) {}
+prober::prober(problem bound) : state_(std::make_shared<detail::prober_state>(std::move(bound))) {}
 
 const graph_index& prober::graph() const { return state_->runs.graph(); }
 const search_settings& prober::settings() const { return state_->runs.bound().settings; }

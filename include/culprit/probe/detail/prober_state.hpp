@@ -23,7 +23,7 @@ inline std::vector<node_id> ops_between(const graph_index& graph, const std::opt
 
 /// All that lies behind a prober.
 struct prober_state {
-  explicit prober_state(binding bound)
+  explicit prober_state(problem bound)
       : range(ops_between(*bound.graph, bound.start, bound.end)),
         runs(std::move(bound)),
         cuts(runs),

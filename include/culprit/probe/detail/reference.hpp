@@ -2,8 +2,8 @@
 
 #include <chrono>
 #include <culprit/graph/detail/units.hpp>
-#include <culprit/probe/detail/binding.hpp>
 #include <culprit/probe/detail/grades.hpp>
+#include <culprit/problem.hpp>
 #include <exception>
 #include <optional>
 #include <string>
@@ -45,7 +45,7 @@ class stopwatch {
 /// The trusted backend, and every value that it gave for the whole graph.
 class reference_run {
  public:
-  reference_run(const binding& bound, const stopwatch& clock)
+  reference_run(const problem& bound, const stopwatch& clock)
       : bound_(bound), clock_(clock), values_(bound.graph->value_count()) {
     const graph_index& graph = *bound.graph;
     for (std::size_t i = 0; i < bound.inputs.size(); ++i) values_[to_index(graph.inputs()[i])] = bound.inputs[i];
@@ -173,7 +173,7 @@ class reference_run {
     }
   }
 
-  const binding& bound_;
+  const problem& bound_;
   const stopwatch& clock_;
   std::vector<any_value> values_;
   mutable std::optional<std::vector<any_value>> plain_;

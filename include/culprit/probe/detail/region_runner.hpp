@@ -12,7 +12,7 @@ namespace culprit::detail {
 /// Runs one region once on the candidate, and judges it against the reference. It remembers no outcome.
 class region_runner {
  public:
-  explicit region_runner(binding bound)
+  explicit region_runner(problem bound)
       : bound_(std::move(bound)),
         clock_(bound_.limits),
         reference_(bound_, clock_),
@@ -20,7 +20,7 @@ class region_runner {
   region_runner(const region_runner&) = delete;
   region_runner& operator=(const region_runner&) = delete;
 
-  [[nodiscard]] const binding& bound() const { return bound_; }
+  [[nodiscard]] const problem& bound() const { return bound_; }
   [[nodiscard]] const graph_index& graph() const { return *bound_.graph; }
   [[nodiscard]] const reference_run& reference() const { return reference_; }
   [[nodiscard]] reference_run& reference() { return reference_; }
@@ -168,7 +168,7 @@ class region_runner {
     return seen;
   }
 
-  binding bound_;
+  problem bound_;
   stopwatch clock_;
   reference_run reference_;
   candidate_runs candidate_;

@@ -54,7 +54,7 @@ std::string to_string(const outcome& result, const graph_index& graph) {
 }
 
 std::string to_string(const step& s, const graph_index& graph) {
-  return std::to_string(s.number) + ' ' + detail::printable(s.policy) + ": " +
+  return std::to_string(s.number) + ' ' + printable(s.policy) + ": " +
          detail::nodes_text(graph, s.result.region->ops, 3) + ": " + detail::outcome_text(graph, s.result) + "; " +
          s.conclusion;
 }
@@ -67,7 +67,7 @@ std::ostream& operator<<(std::ostream& out, const report& r) {
     out << "whole graph: " << detail::outcome_text(graph, *r.whole) << '\n';
   if (r.matching) out << "matched: " << detail::matching_text(r) << '\n';
   if (const std::string margin = detail::margin_text(r); !margin.empty()) out << "margin: " << margin << '\n';
-  if (r && !r.covered.empty()) out << "covered: " << detail::printable(r.covered) << '\n';
+  if (r && !r.covered.empty()) out << "covered: " << printable(r.covered) << '\n';
   if (const std::string cure = detail::cure_text(r.cure); !cure.empty())
     out << "cure: the whole graph passes with this turned off: " << cure << '\n';
   for (const std::string& warning : r.warnings) out << "warning: " << warning << '\n';

@@ -42,8 +42,8 @@ void fill_new_folder(const std::filesystem::path& folder, const std::function<vo
   }
 }
 
-void write_label(const std::filesystem::path& folder, bundle_label& label,
-                 const std::vector<std::string>& sealed_names) {
+inline void write_label(const std::filesystem::path& folder, bundle_label& label,
+                        const std::vector<std::string>& sealed_names) {
   namespace fs = std::filesystem;
   if (!label.stable_output) {
     label.versions["culprit"] = CULPRIT_VERSION;
@@ -97,7 +97,7 @@ inline void check_sealed_files(const std::filesystem::path& folder, const text_m
   }
 }
 
-bundle_label read_label(const std::filesystem::path& folder) {
+inline bundle_label read_label(const std::filesystem::path& folder) {
   std::error_code absent;
   if (!std::filesystem::exists(folder / "bundle.json", absent))
     throw bad_input(quote(folder.string()) + " is no bundle; expected a folder with a bundle.json");
@@ -134,4 +134,26 @@ bundle_label read_label(const std::filesystem::path& folder) {
 }
 
 }  // namespace detail
+
+void bundle_label::save(const std::filesystem::path& folder, const std::vector<std::string>& sealed) {
+  detail::write_label(folder, *this, sealed);
+}
+
+bundle_label bundle_label::load(const std::filesystem::path& folder, const std::string& wanted) {
+  bundle_label label = detail::read_label(folder);
+  if (label.framework == wanted) return label;
+  throw bad_input(detail::quote(folder.string()) + " is a bundle of " + detail::quote(label.framework) + "; expected " +
+                  detail::quote(wanted));
+}
+
+std::string to_string(const stock_rule& rule) {
+  const detail::document fields = detail::rule_document(rule);
+  std::string numbers;
+  for (const auto& field : fields.items()) {
+    if (field.value().is_number())
+      numbers += (numbers.empty() ? "" : ", ") + field.key() + ' ' + detail::brief(field.value().get<double>());
+  }
+  return fields.at("name").get<std::string>() + (numbers.empty() ? "" : " (" + numbers + ')');
+}
+
 }  // namespace culprit

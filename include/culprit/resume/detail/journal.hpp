@@ -29,7 +29,13 @@ class journal {
 
   /// Opens the journal of this identity, and says what the user should know of it.
   std::string start(const document& identity) {
-    file_ = folder_ / ("journal-" + hash_of(identity.dump()).substr(0, 16) + ".jsonl");
+    const auto file_of = [&](const document& own) {
+      return folder_ / ("journal-" + hash_of(own.dump()).substr(0, 16) + ".jsonl");
+    };
+    // A journal that could not name its rule serves any.
+    document of_any_rule = identity;
+    of_any_rule["the tolerance"] = rule_document({});
+    file_ = file_of(exists(file_of(identity)) || !exists(file_of(of_any_rule)) ? identity : of_any_rule);
     const std::string changed = changes_since_latest(identity);
     std::ifstream stream(file_, std::ios::binary);
     std::size_t runs = 0;

@@ -12,7 +12,7 @@ class value_cache {
  public:
   /// A capacity of 0 keeps them all.
   value_cache(const std::filesystem::path& store, value_codec codec, std::size_t capacity)
-      : blobs_(store), codec_(codec), capacity_(capacity) {}
+      : blobs_(store), codec_(std::move(codec)), capacity_(capacity) {}
 
   /// A value that someone else holds is never written out, since that would free nothing.
   any_value wrap(any_value value, bool is_borrowed = false) {

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <culprit/probe/detail/binding.hpp>
+#include <culprit/problem.hpp>
 #include <culprit/store/detail/packed.hpp>
 
 namespace culprit::detail {
 
 /// Takes values of the user's type apart, and makes them again.
 struct value_codec {
-  packed (*pack)(const any_value&);
-  any_value (*unpack)(const packed&);
+  std::function<packed(const any_value&)> pack;
+  std::function<any_value(const packed&)> unpack;
 };
 
 }  // namespace culprit::detail

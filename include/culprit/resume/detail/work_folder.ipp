@@ -21,7 +21,7 @@ class workplace {
         graph_(std::move(graph)),
         temporary_(chosen_.path.empty() ? std::make_unique<temporary_folder>() : nullptr),
         journal_(chosen_.path.empty() ? nullptr : std::make_unique<journal>(chosen_.path)),
-        cache(temporary_ ? temporary_->path() : chosen_.path / "store", codec, share()) {
+        cache(temporary_ ? temporary_->path() : chosen_.path / "store", std::move(codec), share()) {
     if (!journal_) return;
     check_is_own_note(chosen_.path / "smallest.json");
     // What a search that was killed may have left.
@@ -150,16 +150,17 @@ class workplace {
 
 }  // namespace detail
 
-void work_folder::attach(detail::binding& bound, detail::value_codec codec) const {
-  using detail::any_value;
+void work_folder::wrap(problem& bound, detail::value_codec codec) const {
   using values = std::span<const any_value>;
   if (path.empty() && memory_limit == 0) return;
   work_folder chosen = *this;
-  if (!bound.candidate_name.empty()) chosen.identity.emplace("the candidate", bound.candidate_name);
-  const auto place = std::make_shared<detail::workplace>(std::move(chosen), codec, bound.graph);
-  const auto plain = std::make_shared<const detail::binding>(bound);
-  const auto journalled = [place](const detail::runner& candidate,
-                                  const std::vector<std::string>& passes_off) -> detail::runner {
+  for (const auto& [key, paths] : files) {
+    for (const std::filesystem::path& file : paths) chosen.identity[key] += detail::hash_of_file(file);
+  }
+  if (!bound.worker.name.empty()) chosen.identity.emplace("the candidate", bound.worker.name);
+  const auto place = std::make_shared<detail::workplace>(std::move(chosen), std::move(codec), bound.graph);
+  const auto plain = std::make_shared<const problem>(bound);
+  const auto journalled = [place](const runner& candidate, const std::vector<std::string>& passes_off) -> runner {
     return [=](const region_ids& region, values inputs) {
       return place->run_or_replay(candidate, passes_off, region, inputs);
     };

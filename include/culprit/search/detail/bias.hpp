@@ -2,7 +2,7 @@
 
 #include <array>
 #include <culprit/compare/detail/sample.hpp>
-#include <culprit/probe/detail/binding.hpp>
+#include <culprit/problem.hpp>
 #include <vector>
 
 namespace culprit::detail {
@@ -38,7 +38,7 @@ inline bool is_biased(const tensor_view& expected, const tensor_view& actual) {
 }
 
 /// Of the first tensors of two values.
-inline bool is_biased(const binding& bound, const any_value& expected, const any_value& actual) {
+inline bool is_biased(const problem& bound, const any_value& expected, const any_value& actual) {
   std::optional<bool> out;
   bound.for_each_view(bound.open(expected), [&](const tensor_view& e) {
     bound.for_each_view(bound.open(actual), [&](const tensor_view& a) {

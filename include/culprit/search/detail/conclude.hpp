@@ -22,8 +22,8 @@ CULPRIT_LINKAGE const std::vector<step>& steps_of(const prober& p);
 
 template <search_policy Policy>
 named_policy named(const Policy& policy) {
-  if constexpr (requires { std::string(Policy::name); }) {
-    return {std::string(Policy::name), std::cref(policy)};
+  if constexpr (requires { std::string(policy.name); }) {
+    return {std::string(policy.name), std::cref(policy)};
   } else {
     return {"custom", std::cref(policy)};
   }

@@ -80,7 +80,7 @@ class conclusion {
     for (const finding& f : found_.culprits) append(blamed_, f.examined->set.units);
     sort_unique(blamed_);
     for (finding& examined : found_.culprits) convict_if_proved(std::move(examined));
-    if (oracle_.bound().restart) {
+    if (oracle_.bound().worker.restart) {
       for (finding& proved : std::exchange(report_.culprits, {})) convict_if_it_fails_afresh(std::move(proved));
     }
     // The runs of a proof may be the ones that show an error to be an outage.
@@ -283,8 +283,13 @@ class conclusion {
         whole.passed() && !oracle_.reference().whole().second.empty() && oracle_.probe_whole().seen().unless_loosened;
     if (found_.unproved && (is_loosened || !whole.passed()))
       return is_loosened && found_.unproved->kind != status::mismatch ? reason::unsupported : reason::unproved;
-    if (whole.passed() && report_.culprits.empty())
-      return all_outputs(oracle_, has_no_finite_number) ? reason::nothing_compared : reason::none;
+    if (whole.passed() && report_.culprits.empty()) {
+      const std::size_t spared = oracle_.bound().random_ops.size();
+      if (spared > 0 && spared == oracle_.graph().ops().size())
+        found_.obstacle = "every node draws random numbers, so nothing ran on the candidate";
+      const bool is_blank = !found_.obstacle.empty() || all_outputs(oracle_, has_no_finite_number);
+      return is_blank ? reason::nothing_compared : reason::none;
+    }
     if (has_passed_healed() && (!report_.culprits.empty() || is_drift())) return reason::none;
     if (!report_.culprits.empty()) return reason::not_located;
     return whole.kind == status::invalid ? reason::unsupported
@@ -299,31 +304,11 @@ class conclusion {
     return found_.amplifier || std::ranges::none_of(whole.judgements, is_gross);
   }
 
-  /// Three or more culprits with the same ops, edges and failure are one entry.
-  void mark_look_alikes() {
-    constexpr std::size_t several = 3;
-    std::vector<finding>& all = report_.culprits;
-    const auto is_like = [&](const finding& x, const finding& y) {
-      return x.failure == y.failure && x.examined->symptom == y.examined->symptom && x.cure == y.cure &&
-             ranges::equal(x.nodes, y.nodes,
-                           [&](node_id m, node_id n) { return oracle_.graph().op(m) == oracle_.graph().op(n); }) &&
-             are_alike(oracle_, x.examined->set.units, y.examined->set.units);
-    };
-    for (finding& f : all) f.like.reset();
-    for (std::size_t first = 0; first < all.size(); ++first) {
-      std::vector<std::size_t> alike;
-      for (std::size_t i = first; !all[first].like && i < all.size(); ++i) {
-        if (!all[i].like && is_like(all[first], all[i])) alike.push_back(i);
-      }
-      for (const std::size_t i : alike.size() >= several ? alike : std::vector<std::size_t>()) all[i].like = first;
-    }
-  }
-
   void fill_in() {
     report& r = report_;
     r.graph = oracle_.bound().graph;
     sort_by(r.culprits, [](const finding& f) { return to_index(f.nodes.front()); });
-    mark_look_alikes();
+    mark_look_alikes(oracle_, r.culprits);
     for (const finding& f : first_few(r.culprits, most_summaries)) r.summaries.push_back(summarize(oracle_, f));
     // It refers to the hunt, which the report may outlive.
     for (finding& f : r.culprits) f.examined.reset();
@@ -374,7 +359,7 @@ class conclusion {
 report conclude(prober& p, const named_policy& policy) {
   while (true) {
     if (std::optional<report> out = conclusion(p, policy).reach()) return std::move(*out);
-    const binding bound = prober_state::of(p).runs.bound();
+    const problem bound = prober_state::of(p).runs.bound();
     bound.stored.discard();
     p = prober(bound);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <culprit/probe/detail/oracle.hpp>
+#include <culprit/search/detail/examine.hpp>
 #include <culprit/search/report.hpp>
 #include <culprit/tensor/detail/number.hpp>
 
@@ -50,7 +51,7 @@ inline error_map map_errors(const oracle& o, const outcome& evidence) {
   const auto at =
       static_cast<std::size_t>(std::find(outputs.begin(), outputs.end(), evidence.wrong.front()) - outputs.begin());
   if (!known->seen().values[at]) return {};
-  const binding& bound = o.bound();
+  const problem& bound = o.bound();
   error_map out;
   std::size_t pairs = 0;
   bound.for_each_view(bound.open(o.reference()[outputs[at]]), [&](const tensor_view& expected) {
@@ -62,7 +63,7 @@ inline error_map map_errors(const oracle& o, const outcome& evidence) {
 }
 
 inline culprit_summary summarize(const oracle& o, const finding& found) {
-  const binding& bound = o.bound();
+  const problem& bound = o.bound();
   const graph_index& graph = o.graph();
   culprit_summary out{.attributes = {}, .inputs = {}, .errors = map_errors(o, found.evidence)};
   std::vector<node_id> sorted = found.nodes;
@@ -88,6 +89,24 @@ inline culprit_summary summarize(const oracle& o, const finding& found) {
     }
   }
   return out;
+}
+
+/// Three or more culprits with the same ops, edges and failure are one entry.
+inline void mark_look_alikes(oracle& o, std::vector<finding>& all) {
+  constexpr std::size_t several = 3;
+  const auto is_like = [&](const finding& x, const finding& y) {
+    return x.failure == y.failure && x.examined->symptom == y.examined->symptom && x.cure == y.cure &&
+           ranges::equal(x.nodes, y.nodes, [&](node_id m, node_id n) { return o.graph().op(m) == o.graph().op(n); }) &&
+           are_alike(o, x.examined->set.units, y.examined->set.units);
+  };
+  for (finding& f : all) f.like.reset();
+  for (std::size_t first = 0; first < all.size(); ++first) {
+    std::vector<std::size_t> alike;
+    for (std::size_t i = first; !all[first].like && i < all.size(); ++i) {
+      if (!all[i].like && is_like(all[first], all[i])) alike.push_back(i);
+    }
+    for (const std::size_t i : alike.size() >= several ? alike : std::vector<std::size_t>()) all[i].like = first;
+  }
 }
 
 }  // namespace culprit::detail

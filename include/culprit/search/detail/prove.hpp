@@ -36,7 +36,7 @@ inline proof_run controls_of(const oracle& o, const failing_set& set) {
 inline bool fails_afresh(oracle& o, const examined_set& examined) {
   const std::size_t tries = o.is_unsteady ? passes_to_rule_out(examined.set.probe->counts()) : 1;
   for (std::size_t run = 0; run < tries; ++run) {
-    o.bound().restart();
+    o.bound().worker.restart();
     if (o.again(*examined.set.probe).symptom == examined.symptom) return true;
   }
   return false;

@@ -144,7 +144,7 @@ class replayer {
   }
 
   [[nodiscard]] bool fits_window(const region_ids& region) const {
-    const binding& bound = oracle_.bound();
+    const problem& bound = oracle_.bound();
     if (bound.window_values != 0 && region.outputs.size() > bound.window_values) return false;
     if (bound.window_bytes == 0) return true;
     std::size_t bytes = 0;

@@ -44,7 +44,12 @@ inline std::string coverage_of(oracle& o) {
 
 /// Reasons to doubt that the verdict means what it seems to.
 inline std::vector<std::string> warnings_about(const report& r, oracle& o) {
-  std::vector<std::string> out = o.bound().ignored_traits;
+  std::vector<std::string> out;
+  if (const std::vector<node_id>& random = o.bound().random_ops; !random.empty()) {
+    out.push_back("nodes that draw random numbers ran on the reference, and were not checked: " +
+                  printable(o.graph().name(random.front())) +
+                  (random.size() > 1 ? " and " + std::to_string(random.size() - 1) + " more" : ""));
+  }
   for (const value_id v : r.whole&& r.whole->passed() ? o.reference().whole().second : std::vector<value_id>()) {
     const auto [blank, all] = tensors_that(o, v, has_no_finite_number);
     if (blank == 0) continue;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/graph/detail/ignored_traits.hpp>
+#include <culprit/graph/detail/uncallable_traits.hpp>
 #include <culprit/tensor/traits.hpp>
 #include <memory>
 #include <optional>
@@ -37,19 +37,16 @@ concept has_clone = requires(const T& t) {
   { tensor_traits<T>::clone(t) } -> std::convertible_to<T>;
 };
 
-/// Gives the complaint about one trait that is ignored, or null.
 template <class T>
-const char* check_tensor_traits() {
-  const char* complaint = nullptr;
+void check_tensor_traits() {
   using traits = tensor_traits<T>;
-  CULPRIT_WARN_IF_IGNORED(traits, view, "view(const T&) that gives a tensor_view", tensor<T>)
-  CULPRIT_WARN_IF_IGNORED(traits, clone, "clone(const T&) that gives a T", has_clone<T>)
-  CULPRIT_WARN_IF_IGNORED(traits, unpack, "unpack(const T&)", packed_value<T>)
-  CULPRIT_WARN_IF_IGNORED(traits, storage, "storage(const T&)", requires(const T& t) { traits::storage(t); })
-  CULPRIT_WARN_IF_IGNORED(
+  CULPRIT_CHECK_TRAIT(traits, view, "view(const T&) that gives a tensor_view", tensor<T>)
+  CULPRIT_CHECK_TRAIT(traits, clone, "clone(const T&) that gives a T", has_clone<T>)
+  CULPRIT_CHECK_TRAIT(traits, unpack, "unpack(const T&)", packed_value<T>)
+  CULPRIT_CHECK_TRAIT(traits, storage, "storage(const T&)", requires(const T& t) { traits::storage(t); })
+  CULPRIT_CHECK_TRAIT(
       traits, make, "make(const tensor_view&, const std::shared_ptr<void>&)",
       requires(const tensor_view& v, const std::shared_ptr<void>& owner) { traits::make(v, owner); })
-  return complaint;
 }
 
 /// Calls `visit(view)` for each tensor in a value. A part that `visit.take_whole` accepts is not looked into.

@@ -30,7 +30,7 @@ class ggml_execution {
       memory_[r.inputs()[i]] = inputs[i].bytes();
     }
     for (std::size_t i = 0; i < r.ops().size(); ++i) {
-      const node t = r.ops()[i], source = ggml_memory_source(t);
+      const node t = r.ops()[i], source = ggml::memory_source(t);
       place_[t] = source == nullptr
                       ? place{t, 0}
                       : place{place_.at(source).storage, place_.at(source).offset + t->view_offs - source->view_offs};
@@ -60,7 +60,7 @@ class ggml_execution {
       for (const node t : std::exchange(waiting, {})) as_made.emplace(t, read(t));
     };
     for (std::size_t i = 0; i < ops.size(); ++i) {
-      if (!is_ggml_view(ops[i])) {
+      if (!ggml::is_view(ops[i])) {
         ggml_backend_t next = backend_for(ops[i]);
         if ((current != nullptr && (next != current || checks_memory_)) ||
             (ops[i]->view_src != nullptr && !waiting.empty()))
@@ -143,7 +143,7 @@ class ggml_execution {
 
   /// Of `ops`, one at most is no view.
   void check_memory(std::span<const node> ops, const std::vector<node>& entering, const std::string& breach) {
-    const auto op = std::ranges::find_if_not(ops, is_ggml_view);
+    const auto op = std::ranges::find_if_not(ops, ggml::is_view);
     if (op == ops.end()) return;
     const std::string writer = quote((*op)->name) + " (" + ggml_op_desc(*op) + ')';
     if (!breach.empty()) throw error(writer + " writes " + breach);

@@ -66,7 +66,7 @@ inline void infer_types(::onnx::ModelProto proto, const std::filesystem::path& d
 
 inline std::optional<dtype> type_of(const type_map& types, const std::string& name) {
   const auto found = types.find(name);
-  return found == types.end() ? std::nullopt : dtype_from_onnx(found->second.tensor_type().elem_type());
+  return found == types.end() ? std::nullopt : onnx::to_dtype(found->second.tensor_type().elem_type());
 }
 
 inline std::string source_name(const std::string& name) { return name + "/culprit.source"; }
@@ -80,7 +80,7 @@ inline void add_cast(::onnx::GraphProto& graph, const std::string& from, const s
   ::onnx::AttributeProto& attribute = *node.add_attribute();
   attribute.set_name("to");
   attribute.set_type(::onnx::AttributeProto::INT);
-  attribute.set_i(onnx_code(type));
+  attribute.set_i(onnx::to_element_type(type));
 }
 
 /// Takes the nodes out of a graph, to be put back with others between them.

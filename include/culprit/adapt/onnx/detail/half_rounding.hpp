@@ -70,7 +70,7 @@ class inner_rounding {
       const int operand = i + node.input_size() - body.input_size();
       out[body.input(i).name()] = body.input(i).type().value_case() != 0 ? without_shape(body.input(i).type())
                                   : node.op_type() == "Loop" && i < 2
-                                      ? tensor_type(onnx_code(i == 0 ? dtype::int64 : dtype::boolean))
+                                      ? tensor_type(onnx::to_element_type(i == 0 ? dtype::int64 : dtype::boolean))
                                       : outer.at(node.input(operand));
     }
     return out;

@@ -33,7 +33,7 @@ inline Ort::Value borrow_as_ort(const void* data, std::size_t bytes, const dims&
 }
 
 inline Ort::Value to_ort(const buffer& t) {
-  return borrow_as_ort(t.data(), t.size_bytes(), t.shape(), onnx_code(t.type()));
+  return borrow_as_ort(t.data(), t.size_bytes(), t.shape(), onnx::to_element_type(t.type()));
 }
 
 inline Ort::Value to_ort(const onnx::value& held) {
@@ -65,7 +65,7 @@ inline onnx::value tensor_from_ort(Ort::Value source) {
   const std::vector<std::int64_t> extents = info.GetShape();
   const dims shape(extents.begin(), extents.end());
   const int code = code_from_ort(info.GetElementType());
-  if (const auto type = dtype_from_onnx(code)) {
+  if (const auto type = onnx::to_dtype(code)) {
     if (element_count(shape) == 0) return buffer(*type, shape);
     const auto owner = std::make_shared<Ort::Value>(std::move(source));
     return buffer(*type, shape, std::shared_ptr<void>(owner, owner->GetTensorMutableRawData()));

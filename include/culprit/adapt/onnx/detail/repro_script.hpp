@@ -1,10 +1,11 @@
 #pragma once
 
-#include <string_view>
+#include <culprit/compare/comparison.hpp>
+#include <vector>
 
 namespace culprit::detail {
 
-/// The repro.py of every ONNX reproducer. It reads all that varies from bundle.json.
+/// The repro.py of every ONNX reproducer. `script_with` fills in its limits, and it reads the rest from bundle.json.
 inline constexpr std::string_view repro_script = R"python(#!/usr/bin/env python3
 """Runs model.onnx, and compares its outputs with those in test_data_set_0.
 
@@ -20,6 +21,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,9 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4", 13: "u8"}
 STRING = 8
+# For each output, what the search's rule came to: each error is at most atol + rtol * |expected|, and their root mean
+# square at most rmse. A limit may hold for a range along an axis, or after the errors' mean along one is taken off.
+LIMITS = @LIMITS@
 
 
 def read_tensor(file: Path) -> tuple[str, Any]:
@@ -102,47 +107,21 @@ def run_program(words: list[str], inputs: list[tuple[str, Any]], count: int) -> 
         return [np.load(Path(taken, f"{i}.npy")) for i in range(count)]
 
 
-def typical_size(e: Any, rtol: float) -> Any:
-    """For each element, the size of those like it: masks are left out, and a quiet slice goes by itself."""
-    size = np.where(np.isfinite(e), abs(e), 0)
-    ordered = np.sort(size[size > 0])
-    if not ordered.size:
-        return 1e-3
-    masks = np.flatnonzero((ordered[1:] >= 64) & (ordered[1:] >= 8 * ordered[:-1]))
-    whole = typical = np.sqrt(np.mean(ordered[: masks[0] + 1 if masks.size else None] ** 2))
-    least = whole / 64 / max(1, 100 * rtol)
-    for axis in range(e.ndim):
-        largest = size.max(tuple(set(range(e.ndim)) - {axis}), keepdims=True)
-        is_quiet = (largest > 0) & (largest < whole / 8) & (e.size >= 2 * e.shape[axis])
-        typical = np.minimum(typical, np.where(is_quiet, np.maximum(largest / 2, least), whole))
-    return typical
-
-
-def agree(expected: Any, actual: Any, rule: dict[str, Any]) -> bool:
-    if expected.shape != actual.shape or expected.dtype.kind != "f":
+def is_within(expected: Any, actual: Any, limit: dict[str, Any]) -> bool:
+    if expected.shape != actual.shape or (expected.dtype.kind != "f" and not limit["atol"] and not limit["rtol"]):
         return np.array_equal(expected, actual)
     e, a = expected.astype(np.float64), actual.astype(np.float64)
+    if "axis" in limit:
+        e, a = (t.take(range(limit["begin"], limit["end"]), limit["axis"]) for t in (e, a))
     finite = np.isfinite(e) & np.isfinite(a)
     if not np.array_equal(e[~finite], a[~finite], equal_nan=True):
         return False
-    e, a, name = e[finite], a[finite], rule["name"]
-    if np.array_equal(e, a):
-        return True
-    if name == "nmse":
-        return bool(np.sum((a - e) ** 2) <= rule["max"] * np.sum(e**2))
-    if name == "cosine":
-        return bool(e @ a >= rule["min"] * np.linalg.norm(e) * np.linalg.norm(a) > 0)
-    if name == "ulp":
-        return bool(np.all(abs(a - e) <= rule["max"] * np.spacing(abs(expected[finite])).astype(np.float64)))
-    if name == "scaled":
-        rtol = rule.get("rtol", {2: 0.03, 4: 1e-3, 8: 1e-6}[expected.itemsize])
-        typical = np.broadcast_to(typical_size(expected.astype(np.float64), rtol), expected.shape)[finite]
-        fractions, exponents = np.frexp(e[e != 0])
-        digits = (fractions * 2**53).astype(np.int64)
-        grid = np.ldexp(digits & -digits, exponents - 53).min(initial=1)
-        least = max(min(rtol * 1e-3, 16 * grid), rtol * np.finfo(expected.dtype).tiny)
-        return bool(np.all(abs(a - e) <= rtol * abs(e) + np.maximum(rtol * typical, least)))
-    return bool(np.allclose(a, e, rule.get("rtol", rule.get("tol", 0)), rule.get("atol", rule.get("tol", 0))))
+    error = np.where(finite, a, 0) - np.where(finite, e, 0)
+    if "centred_axis" in limit:
+        error -= error.mean(limit["centred_axis"], keepdims=True)
+    error = abs(error[finite])
+    is_quiet = not error.any() or np.sqrt(np.mean(error**2)) <= limit["rmse"]
+    return bool(is_quiet and np.all(error <= limit["atol"] + limit["rtol"] * abs(e[finite])))
 
 
 def main() -> int:
@@ -159,8 +138,8 @@ def main() -> int:
         else:
             print(f"This was made with {words[0]!r}. To run a program, pass it as arguments.", file=sys.stderr)
             return 2
-        for (name, e), a in zip(expected, outputs, strict=True):
-            if e is not None and not agree(e, np.asarray(a), bundle["rule"]):
+        for (name, e), a, limits in zip(expected, outputs, LIMITS, strict=True):
+            if e is not None and not all(is_within(e, np.asarray(a), limit) for limit in limits):
                 print(f"{name!r} differs\nexpected {e.shape}:\n{e}\nactual {np.shape(a)}:\n{a}")
                 return 1
     print("the outputs agree")
@@ -177,5 +156,16 @@ if __name__ == "__main__":
         print(f"This cannot be tried here: {problem}", file=sys.stderr)
         sys.exit(2)
 )python";
+
+inline std::string script_with(const std::vector<std::vector<resolved_limit>>& by_output) {
+  std::string list = "[\n";
+  for (const std::vector<resolved_limit>& limits : by_output) {
+    list += "    [";
+    for (const resolved_limit& limit : limits) list += "dict(" + to_string(limit) + "), ";
+    list += "],\n";
+  }
+  constexpr std::string_view mark = "@LIMITS@";
+  return std::string(repro_script).replace(repro_script.find(mark), mark.size(), list + ']');
+}
 
 }  // namespace culprit::detail

@@ -10,7 +10,7 @@
 namespace culprit::detail {
 
 inline std::string type_text(const ::onnx::TensorProto& tensor) {
-  const auto type = dtype_from_onnx(tensor.data_type());
+  const auto type = onnx::to_dtype(tensor.data_type());
   return (type ? std::string(to_string(*type)) : name_of_onnx_type(tensor.data_type())) +
          to_string(dims(tensor.dims().begin(), tensor.dims().end()));
 }

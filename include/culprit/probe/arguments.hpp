@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/backend/arguments.hpp>  // where this header has moved

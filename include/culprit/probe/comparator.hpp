@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/judge/comparator.hpp>  // where this header has moved

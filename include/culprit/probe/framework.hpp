@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/isolate/framework.hpp>  // where this header has moved

@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/isolate/isolation.hpp>  // where this header has moved

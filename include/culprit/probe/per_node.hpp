@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/backend/per_node.hpp>  // where this header has moved

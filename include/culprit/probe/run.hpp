@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/backend/run.hpp>  // where this header has moved

@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/isolate/detail/job.hpp>  // where this header has moved

@@ -1,3 +1,0 @@
-#pragma once
-
-#include <culprit/search/report.hpp>  // where this header has moved

@@ -1,0 +1,29 @@
+# The wheel. scikit-build-core comes here through pyproject.toml.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+foreach(adapter json dlpack repro)
+  if(NOT TARGET culprit::${adapter})
+    message(FATAL_ERROR "The Python package needs ${culprit_${adapter}_missing}; see docs/python.md")
+  endif()
+endforeach()
+
+nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS bindings/core.cpp)
+target_link_libraries(_core PRIVATE culprit::compiled culprit::json culprit::dlpack)
+install(TARGETS _core DESTINATION culprit)
+
+# The tool needs only ONNX Runtime's headers here. "./dev" leaves them in its cache.
+list(APPEND CMAKE_PREFIX_PATH $ENV{CULPRIT_DEPS}/onnxruntime $ENV{XDG_CACHE_HOME}/culprit/onnxruntime $ENV{HOME}/.cache/culprit/onnxruntime)
+culprit_adapter(onnx_tool ROOT ONNXRUNTIME_ROOT HEADERS onnxruntime_cxx_api.h onnx/onnx_pb.h LIBRARIES onnx_proto protobuf
+                USES culprit::npz culprit::repro)
+if(NOT TARGET culprit::onnx_tool)
+  message(WARNING "Leaving out culprit-onnx: no ${culprit_onnx_tool_missing}")
+  return()
+endif()
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS ../tools/onnx/*.cpp)
+add_executable(culprit-onnx ${tool_sources} bindings/onnxruntime_loader.cpp)
+target_include_directories(culprit-onnx PRIVATE ../tools ../tools/onnx)
+target_compile_definitions(culprit-onnx PRIVATE ONNX_ML ONNX_NAMESPACE=onnx CULPRIT_WITHOUT_OPENCV)
+target_compile_options(culprit-onnx PRIVATE -O1)
+target_link_libraries(culprit-onnx PRIVATE culprit::onnx_tool culprit::compiled ${CMAKE_DL_LIBS})
+set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+install(TARGETS culprit-onnx DESTINATION culprit/bin)

@@ -1,0 +1,280 @@
+// The library's comparison and search, for the Python package. Python supplies the graph and the two backends.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/chrono.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <culprit/adapt/dlpack.hpp>
+#include <culprit/culprit.hpp>
+#include <culprit/pair/find_between.hpp>
+#include <culprit/report/html.hpp>
+#include <culprit/report/json.hpp>
+#include <culprit/report/sending.hpp>
+#include <culprit/report/terminal.hpp>
+#include <culprit/resume/work_folder.hpp>
+
+namespace nb = nanobind;
+
+namespace python {
+
+using array = nb::ndarray<nb::ro>;
+using numbers = std::vector<std::uint32_t>;
+
+/// A value's tensors, and a text for all else that it holds.
+using leaves = std::pair<std::vector<array>, std::string>;
+
+struct value {
+  nb::object held;
+  leaves parts;
+};
+
+struct graph {
+  /// A name, an op, whether it is an input, the values that it reads and makes, and whether a cut may follow it.
+  std::vector<std::tuple<std::string, std::string, bool, numbers, numbers, bool>> nodes;
+  std::vector<std::string> value_names;
+  numbers outputs;
+
+  /// From an `Outline`.
+  explicit graph(const nb::object& outline)
+      : nodes(nb::cast<decltype(nodes)>(outline.attr("nodes"))),
+        value_names(nb::cast<decltype(value_names)>(outline.attr("value_names"))),
+        outputs(nb::cast<numbers>(outline.attr("outputs"))) {}
+};
+
+culprit::tensor_view view_of(const array& a) {
+  return culprit::view_of(DLTensor{.data = const_cast<void*>(a.data()),
+                                   .device = {static_cast<DLDeviceType>(a.device_type()), a.device_id()},
+                                   .ndim = static_cast<std::int32_t>(a.ndim()),
+                                   .dtype = {a.dtype().code, a.dtype().bits, a.dtype().lanes},
+                                   .shape = const_cast<std::int64_t*>(a.shape_ptr()),
+                                   .strides = const_cast<std::int64_t*>(a.stride_ptr()),
+                                   .byte_offset = 0});
+}
+
+}  // namespace python
+
+template <>
+struct culprit::tensor_traits<python::value> {
+  static std::vector<tensor_view> unpack(const python::value& v) {
+    std::vector<tensor_view> views;
+    for (const python::array& a : v.parts.first) views.push_back(python::view_of(a));
+    return views;
+  }
+};
+
+template <>
+struct culprit::graph_traits<python::graph> {
+  using graph = python::graph;
+
+  static auto nodes(const graph& g) {
+    return std::views::iota(std::uint32_t{0}, static_cast<std::uint32_t>(g.nodes.size()));
+  }
+  static const auto& name(const graph& g, std::uint32_t n) { return std::get<0>(g.nodes[n]); }
+  static const auto& op(const graph& g, std::uint32_t n) { return std::get<1>(g.nodes[n]); }
+  static node_kind kind(const graph& g, std::uint32_t n) {
+    return std::get<2>(g.nodes[n]) ? node_kind::input : node_kind::op;
+  }
+  static const auto& inputs(const graph& g, std::uint32_t n) { return std::get<3>(g.nodes[n]); }
+  static const auto& outputs(const graph& g, std::uint32_t n) { return std::get<4>(g.nodes[n]); }
+  static bool is_tensor(const graph& g, std::uint32_t n) { return std::get<5>(g.nodes[n]); }
+  static const auto& outputs(const graph& g) { return g.outputs; }
+  static const auto& value_name(const graph& g, std::uint32_t v) { return g.value_names.at(v); }
+};
+
+namespace python {
+namespace {
+
+/// A name, and rtol, atol and a threshold.
+using rule_request = std::tuple<std::string, std::optional<double>, std::optional<double>, std::optional<double>>;
+
+culprit::stock_rule rule_for(const rule_request& asked) {
+  namespace rules = culprit::rules;
+  const auto& [name, rtol, atol, threshold] = asked;
+  if (name == "scaled") return rules::scaled{rtol};
+  if (name == "allclose") return rules::allclose{rtol, atol, true};
+  if (name == "exact") return rules::exact{true};
+  if (name == "nmse") return rules::nmse{threshold.value_or(1e-7), true};
+  if (name == "cosine") return rules::cosine{threshold.value_or(0.99), true};
+  if (name == "ulp" && threshold.value_or(0) >= 0 && threshold.value_or(0) < 1e19)
+    return rules::ulp{static_cast<std::uint64_t>(threshold.value_or(4)), true};
+  throw culprit::bad_input("there is no such rule as '" + culprit::printable(name) +
+                           "'; expected scaled, allclose, exact, nmse, cosine, or ulp with a count");
+}
+
+/// The figures of the first tensor that fails, or else of the one with the largest error.
+culprit::comparison compare(const leaves& expected, const leaves& actual, const auto& measure) {
+  culprit::comparison worst;
+  if (expected.second != actual.second || expected.first.size() != actual.first.size()) {
+    worst.passed = false;
+    worst.mismatches = 1;
+    worst.problem = "expected " + expected.second + ", got " + actual.second;
+  }
+  for (std::size_t i = 0; i < expected.first.size() && worst.passed; ++i) {
+    culprit::comparison figures = measure(view_of(expected.first[i]), view_of(actual.first[i]));
+    if (expected.first.size() > 1) figures.path = "tensor " + std::to_string(i);
+    if (!figures.passed || figures.max_abs_error >= worst.max_abs_error) worst = std::move(figures);
+  }
+  return worst;
+}
+
+/// As a search judges, where a narrower dtype gains no tolerance, or else as `culprit::compare` does.
+culprit::comparison compare_by(const leaves& expected, const leaves& actual, const rule_request& asked,
+                               bool as_search) {
+  const culprit::stock_rule rule = rule_for(asked);
+  return compare(expected, actual, [&](const culprit::tensor_view& e, const culprit::tensor_view& a) {
+    if (as_search) return culprit::comparator<culprit::tensor_view>(rule, {}).measure(e, a);
+    return std::visit(
+        [&]<class Rule>(const Rule& held) {
+          if constexpr (culprit::rule<Rule>) return culprit::compare(e, a, held);
+          return culprit::comparison();
+        },
+        rule);
+  });
+}
+
+/// Calls `run(ops, inputs, outputs, values, passes off)`, which gives a status and then the results or two texts.
+struct backend {
+  static constexpr bool preserves_inputs = true;
+
+  nb::callable run, split;
+  std::vector<std::string> all_passes{}, passes_off{};
+  std::exception_ptr* escaped = nullptr;  // what Python raised past `run`, such as KeyboardInterrupt
+
+  std::vector<value> operator()(const culprit::region<graph>& r, culprit::arguments<value> inputs) const try {
+    std::vector<nb::object> given;
+    for (const value& input : inputs) given.push_back(input.held);
+    const nb::object reply = run(r.ops(), r.inputs(), r.outputs(), given, passes_off);
+    const auto status = nb::cast<std::string>(reply[0]);
+    if (status != "pass") {
+      const auto message = nb::cast<std::string>(reply[1]), log = nb::cast<std::string>(reply[2]);
+      if (status == "crash") throw culprit::backend_crash(message, log);
+      if (status == "timeout") throw culprit::backend_timeout(message, log);
+      if (status == "invalid") throw culprit::unsupported(message);
+      throw culprit::backend_error(message, log);
+    }
+    std::vector<value> results;
+    for (const nb::handle result : reply[1]) results.push_back({nb::borrow(result), nb::cast<leaves>(split(result))});
+    return results;
+  } catch (const nb::python_error&) {
+    *escaped = std::current_exception();
+    throw culprit::harness_error("the search was interrupted");
+  } catch (const nb::cast_error&) {
+    throw culprit::harness_error("a backend gave a tensor that cannot be read through DLPack");
+  }
+
+  [[nodiscard]] const std::vector<std::string>& passes() const { return all_passes; }
+  [[nodiscard]] backend without(const std::vector<std::string>& names) const {
+    return {run, split, all_passes, names, escaped};
+  }
+};
+
+/// Its values are stored as pickles.
+auto storage_for(const culprit::work_folder& folder, const nb::callable& split) {
+  const nb::module_ pickle = nb::module_::import_("pickle");
+  const auto to_bytes = [pickle](const value& v) {
+    const auto bytes = nb::cast<nb::bytes>(pickle.attr("dumps")(v.held));
+    culprit::buffer out(culprit::dtype::uint8, {static_cast<std::int64_t>(bytes.size())});
+    std::memcpy(out.data(), bytes.c_str(), bytes.size());
+    return out;
+  };
+  return folder.storing_as<value>(to_bytes, [pickle, split](const culprit::buffer& stored) {
+    const nb::object held = pickle.attr("loads")(nb::bytes(stored.data(), stored.size_bytes()));
+    return value{held, nb::cast<leaves>(split(held))};
+  });
+}
+
+/// Takes a `Request`, and gives the fields of an `Answer`.
+nb::dict search(const nb::object& asked) {
+  const auto get = [&]<class T>(const char* name, T& into) { into = nb::cast<T>(asked.attr(name)); };
+  const graph g(asked.attr("graph"));
+  const auto split = nb::cast<nb::callable>(asked.attr("split"));
+  std::vector<value> inputs;
+  for (const nb::handle input : asked.attr("inputs"))
+    inputs.push_back({nb::borrow(input), nb::cast<leaves>(split(input))});
+  std::exception_ptr escaped;
+  backend reference{{}, split, {}, {}, &escaped}, candidate = reference;
+  rule_request rule;
+  culprit::search::by_name policy;
+  culprit::work_folder folder;
+  culprit::options<graph, value> options;
+  get("reference", reference.run);
+  get("candidate", candidate.run);
+  get("passes", candidate.all_passes);
+  get("rule", rule);
+  get("search", policy.name);
+  get("skip", policy.skipped);
+  get("find_all", options.find_all);
+  get("max_probes", options.limits.probes);
+  get("max_seconds", options.limits.time);
+  get("identity", folder.identity);
+  folder.path = nb::cast<std::string>(asked.attr("work_dir"));
+  options.compare = {
+      [rule](const value& e, const value& a, const std::string&) { return compare_by(e.parts, a.parts, rule, true); },
+      rule_for(rule)};
+  options.all_outputs = policy.needs_all_outputs();
+  options.storage = storage_for(folder, split);
+  const culprit::progress_display display;
+  if (nb::cast<bool>(asked.attr("progress")) && ::isatty(STDERR_FILENO) != 0) options.on_progress = display;
+
+  const bool is_pair = !asked.attr("second").is_none();
+  culprit::report report;
+  try {
+    report = !is_pair ? culprit::find(culprit::make_problem(g, inputs, reference, candidate, options), policy)
+                      : culprit::find_between(g, graph(asked.attr("second")), inputs, reference, candidate,
+                                              {.compare = options.compare,
+                                               .limits = options.limits,
+                                               .on_progress = options.on_progress,
+                                               .find_all = options.find_all,
+                                               .all_outputs = options.all_outputs,
+                                               .storage = options.storage},
+                                              policy);
+  } catch (const culprit::error&) {
+    if (!escaped) throw;
+  }
+  if (escaped) std::rethrow_exception(escaped);
+  const culprit::indexed_graph whole(g);
+  nb::list regions;
+  for (const culprit::finding& found : report.culprits) {
+    const culprit::outcome& seen = found.evidence;
+    nb::dict broken;
+    if (seen.difference && seen.difference->problem.empty() && seen.difference->path.empty())
+      broken[nb::cast(whole.handle(seen.wrong.front()))] = to_string(seen.difference->limit);
+    regions.append(nb::make_tuple(whole.handles(seen.region->ops), whole.handles(seen.region->inputs),
+                                  whole.handles(seen.region->outputs), broken));
+  }
+  nb::dict out;
+  out["document"] = culprit::to_json(report);
+  out["text"] = (std::ostringstream() << report).str();
+  out["page"] = culprit::to_html(culprit::for_sending(report));
+  out["regions"] = regions;
+  return out;
+}
+
+}  // namespace
+}  // namespace python
+
+NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param): the macro's own signature
+  using culprit::comparison;
+  m.attr("version") = CULPRIT_VERSION;
+  const nb::exception<culprit::error> failure(m, "Error", PyExc_RuntimeError);
+  const nb::exception<culprit::bad_input> refusal(m, "BadInput", PyExc_ValueError);
+  nb::class_<comparison>(m, "Figures")
+      .def_ro("passed", &comparison::passed)
+      .def_ro("elements", &comparison::elements)
+      .def_ro("mismatches", &comparison::mismatches)
+      .def_ro("max_abs_error", &comparison::max_abs_error)
+      .def_ro("nmse", &comparison::nmse)
+      .def_ro("cosine", &comparison::cosine)
+      .def_ro("problem", &comparison::problem)
+      .def_prop_ro("text", [](const comparison& c) { return to_string(c); })
+      .def_prop_ro("limit", [](const comparison& c) { return to_string(c.limit); });
+  m.def("search", python::search);
+  m.def("compare", python::compare_by, nb::arg("expected"), nb::arg("actual"), nb::kw_only(), nb::arg("rule"),
+        nb::arg("as_search"), nb::call_guard<nb::gil_scoped_release>());
+}

@@ -1,0 +1,124 @@
+#include "reproducers.hpp"
+
+#include <culprit/judge/trial.hpp>
+#include <culprit/repro/failing_case.hpp>
+
+#include "common/paths.hpp"
+#include "judge.hpp"
+
+namespace gguf_tool {
+namespace {
+
+culprit::outcome try_graph(const device_launcher& devices, const request& asked, const saved_graph& saved,
+                           std::size_t attempts) {
+  const culprit::region whole{culprit::indexed_graph(saved.graph())};
+  const std::vector<value> expected = cpu().run(whole, {});
+  culprit::outcome result;
+  for (const bool checks_memory : {true, false}) {
+    if (result.passed())
+      result = culprit::try_region(whole, {}, expected, devices.start(asked, saved, checks_memory),
+                                   fair_judge(saved, cpu(), asked.threshold), attempts)
+                   .result;
+  }
+  return result;
+}
+
+std::string list_of(const auto& numbers) {
+  std::string out;
+  for (const auto number : numbers) out += (out.empty() ? "[" : ",") + std::to_string(number);
+  return out + ']';
+}
+
+/// As test-backend-ops prints a case.
+std::string case_text(node t) {
+  std::string out = std::string(ggml_op_desc(t)) + '(';
+  if (t->op == GGML_OP_MUL_MAT) {
+    const node a = t->src[0], b = t->src[1];
+    out += std::string("type_a=") + ggml_type_name(a->type) + ",type_b=" + ggml_type_name(b->type) +
+           ",m=" + std::to_string(a->ne[1]) + ",n=" + std::to_string(b->ne[1]) + ",k=" + std::to_string(a->ne[0]) +
+           ",bs=" + list_of(std::array{a->ne[2], a->ne[3]}) +
+           ",nr=" + list_of(std::array{b->ne[2] / a->ne[2], b->ne[3] / a->ne[3]});
+  } else {
+    out += std::string("type=") + ggml_type_name(t->type) + ",ne=" + list_of(t->ne);
+  }
+  return out + ')';
+}
+
+std::string bug_report(const culprit::region<ggml_cgraph>& r, const culprit::bundle_label& label,
+                       const culprit::report& report, const culprit::outcome& evidence) {
+  using culprit::printable;
+  // Indented, so that no name can end the block.
+  std::string out = std::string("## A fault of a ggml backend\n\n    ggml: ") + ggml_version() + '\n';
+  for (const auto& [term, text] : report.subject) out += "    " + term + ": " + printable(text) + '\n';
+  if (evidence.difference) out += "    NMSE: " + tool::rounded(evidence.difference->nmse) + '\n';
+  out += "    " + printable(label.message) + "\n\nThe ops, in the terms of `test-backend-ops`:\n\n";
+  for (const node t : r.ops()) {
+    out += "    " + printable(t->name) + ": " + case_text(t) + ' ' +
+           culprit::graph_traits<ggml_cgraph>::attributes(r.graph(), t) + '\n';
+    for (const node source : culprit::graph_traits<ggml_cgraph>::inputs(r.graph(), t))
+      out += "      reads " + printable(source->name) + ": type=" + ggml_type_name(source->type) +
+             ",ne=" + list_of(source->ne) + ",nb=" + list_of(source->nb) + '\n';
+  }
+  return out +
+         "\n`culprit-gguf run FOLDER` runs them on the model's real values, which are in `data.bin`. It exits with 1\n"
+         "while the fault is there, and with 0 once it is gone. Add `--candidate DEVICE` for a device of another name, "
+         "and\n"
+         "`--backend-library FILE.so` for a backend that llama.cpp does not load by itself. `./dev gguf` in a checkout "
+         "of culprit\n"
+         "builds the tool against the llama.cpp in `GGML_ROOT`.\n";
+}
+
+void save_region(const culprit::failing_case<ggml_cgraph, value>& taken) {
+  const std::vector<node>& entering = taken.part.inputs();
+  const auto data_of = [&](node leaf) {
+    const auto place = static_cast<std::size_t>(std::ranges::find(entering, leaf) - entering.begin());
+    const auto* start = static_cast<const std::uint8_t*>(leaf->data);
+    return leaf_data{.bytes = place < entering.size() ? taken.inputs[place].bytes()
+                                                      : std::vector(start, start + ggml_nbytes(leaf))};
+  };
+  save_graph(taken.folder, taken.part.ops(), taken.part.outputs(), data_of, {});
+}
+
+}  // namespace
+
+void write_reproducers(const device_launcher& devices, const request& asked, const saved_graph& saved,
+                       const culprit::report& report) {
+  if (!asked.repro) return;
+  const culprit::bundle_label common{.reference = "CPU",
+                                     .candidate = asked.candidate,
+                                     .versions = {{"ggml", ggml_version()}},
+                                     .framework = "ggml graph",
+                                     .rule = culprit::rules::nmse{asked.threshold, true}};
+  const auto write = [&](const culprit::failing_case<ggml_cgraph, value>& taken) {
+    culprit::bundle_label label = taken.label;
+
+    save_region(taken);
+    label.reproduces = try_graph(devices, asked, saved_graph(taken.folder), label.attempts).failed();
+    label.save(taken.folder, {"graph.json", "data.bin"});
+    tool::write_bytes(taken.folder / "report.md", bug_report(taken.part, label, report, taken.evidence));
+    std::cout << "wrote " << taken.folder.string()
+              << (label.reproduces == true ? ": it fails by itself\n" : ", but it does NOT fail by itself\n");
+  };
+  culprit::for_each_failing_case(*asked.repro, culprit::indexed_graph(saved.graph()), std::vector<value>(), report,
+                                 cpu(), common, write);
+  if (report.culprits.empty() && !report.smallest_failing)
+    tool::note("there is no culprit, so no reproducer was written");
+}
+
+int run_reproducer(const device_launcher& devices, request asked) {
+  tool::check_is_one_reproducer(asked.source);
+  const culprit::bundle_label label = culprit::bundle_label::load(asked.source, "ggml graph");
+  const auto* rule = std::get_if<culprit::rules::nmse>(&label.rule);
+  if (rule == nullptr)
+    throw culprit::bad_input("the reproducer has the rule " + culprit::to_string(label.rule) + "; expected nmse");
+  if (asked.candidate.empty()) asked.candidate = label.candidate;
+  asked.threshold = rule->max;
+  const saved_graph saved(asked.source);
+  if (!has_work_for(device_named(asked.candidate), saved))
+    throw culprit::bad_input(asked.candidate + " takes no op of this reproducer; expected another device");
+  const culprit::outcome result = try_graph(devices, asked, saved, label.attempts);
+  std::cout << to_string(result, culprit::indexed_graph(saved.graph()).index()) << '\n';
+  return result.passed() ? tool::exit_clean : result.failed() ? tool::exit_found : tool::exit_unexplained;
+}
+
+}  // namespace gguf_tool
