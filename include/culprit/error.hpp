@@ -65,6 +65,11 @@ inline std::string current_message() {
   }
 }
 
+/// For what the library's own code must have seen to. To go on without it could blame the wrong node.
+inline void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(std::string("culprit has a bug: it requires ") + what);
+}
+
 /// Unwinds a search whose budget has run out, or that was cancelled.
 struct out_of_budget : harness_error {
   using harness_error::harness_error;

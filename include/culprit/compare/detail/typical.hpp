@@ -52,8 +52,8 @@ inline std::size_t count_unmasked(std::span<const sampled_element> sorted) {
   return sorted.size();
 }
 
-/// Requires a sample that is not empty.
 inline double typical_magnitude(std::span<const sampled_element> sorted, bool is_whole_tensor) {
+  require(!sorted.empty(), "a sample");
   const std::span<const sampled_element> ordinary = sorted.first(count_unmasked(sorted));
   if (ordinary.empty()) return 1;
   // So few, between masks, say little about those that the sample missed.

@@ -20,7 +20,7 @@ class matcher {
         graph_(*pair.graph.second),
         tools_(tools),
         first_(*pair.graph.first, run.first, inputs, tools),
-        runs_(graph_, run.second),
+        runs_(graph_, run.second, clock.left().probes.value_or(SIZE_MAX)),
         ops_(runs_.dynamic_ops()),
         facts_(graph_.value_count()),
         is_taken_(first_.graph.value_count()),
@@ -37,8 +37,8 @@ class matcher {
       if (std::exchange(is_stale_, false)) run_window(at);
       for (const value_id v : observable(graph_, {&ops_[at], 1})) consider(v, at);
     }
-    pair_.runs = runs_.runs;
     if (!has_run_out()) check_related();
+    pair_.runs = runs_.runs;
     piece_cutter(pair_).cut_all();
   }
 
@@ -61,9 +61,7 @@ class matcher {
     bool helps_weights = false;
   };
 
-  [[nodiscard]] bool has_run_out() const {
-    return clock_.has_run_out() || runs_.runs >= clock_.left().probes.value_or(SIZE_MAX);
-  }
+  [[nodiscard]] bool has_run_out() const { return clock_.has_run_out() || runs_.is_spent(); }
 
   [[nodiscard]] bool reads_weights(node_id n) const {
     return ranges::any_of(graph_.inputs(n), [&](value_id v) { return runs_.is_static(v); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/judge/detail/signature.hpp>
 #include <culprit/problem.hpp>
 #include <unordered_set>
 
@@ -20,8 +21,8 @@ inline std::vector<bool> static_nodes(const graph_index& graph) {
 /// Computes what can be computed of a graph that may be broken. Static ops run with their readers, unexposed.
 class partial_runs {
  public:
-  partial_runs(const graph_index& graph, runner run)
-      : graph_(graph), run_(std::move(run)), is_static_(static_nodes(graph)) {}
+  partial_runs(const graph_index& graph, runner run, std::size_t most_runs = SIZE_MAX)
+      : graph_(graph), run_(std::move(run)), most_runs_(most_runs), is_static_(static_nodes(graph)) {}
 
   [[nodiscard]] bool is_static(value_id v) const { return is_static_[to_index(graph_.producer(v))]; }
 
@@ -48,6 +49,7 @@ class partial_runs {
   }
 
   [[nodiscard]] bool has_run() const { return has_run_; }
+  [[nodiscard]] bool is_spent() const { return runs >= most_runs_; }
 
   std::size_t runs = 0;
 
@@ -75,20 +77,29 @@ class partial_runs {
     const region_ids region = cut(graph_, std::move(ops), std::move(exposed));
     std::vector<any_value> inputs;
     for (const value_id v : region.inputs) inputs.push_back(known.at(v));
-    ++runs;
-    try {
-      const std::vector<any_value> results = run_(region, inputs);
-      for (std::size_t i = 0; i < results.size(); ++i) known[region.outputs[i]] = results[i];
-    } catch (...) {
-      static_cast<void>(current_failure());  // it throws what is no failure of the backend
-      return false;
+    // As in a search, an error is believed only once it has come twice running.
+    for (std::string before; !is_spent();) {
+      ++runs;
+      try {
+        const std::vector<any_value> results = run_(region, inputs);
+        for (std::size_t i = 0; i < results.size(); ++i) known[region.outputs[i]] = results[i];
+        return has_run_ = true;
+      } catch (...) {
+        const outcome failure = current_failure();
+        const std::string now = signature_of(failure.kind, failure.message, graph_, region);
+        if (failure.kind != status::error || steady_.contains(now)) return false;
+        if (before == now) steady_.insert(now);
+        if (!std::exchange(before, now).empty()) return false;
+      }
     }
-    return has_run_ = true;
+    return false;
   }
 
   const graph_index& graph_;
   runner run_;
+  std::size_t most_runs_;
   std::vector<bool> is_static_;
+  std::unordered_set<std::string> steady_;
   bool has_run_ = false;
 };
 

@@ -12,7 +12,7 @@ namespace culprit::detail {
 /// A refusal only says that some value on the boundary is at fault, so much of this is guesswork.
 class cut_planner {
  public:
-  explicit cut_planner(oracle& o) : oracle_(o), graph_(o.graph()) {}
+  explicit cut_planner(oracle& runs) : oracle_(runs), graph_(runs.graph()) {}
 
   [[nodiscard]] bool has_met_refusal() const { return has_met_refusal_; }
 

@@ -19,11 +19,12 @@ struct healing {
 /// Runs the graph really split, with some units on the reference, and judges its outputs.
 class healer {
  public:
-  healer(oracle& o, cut_planner& cuts) : oracle_(o), cuts_(cuts) {}
+  healer(oracle& runs, cut_planner& cuts) : oracle_(runs), cuts_(cuts) {}
 
   /// Counts earlier runs towards `passes`. A plan of which the candidate refuses a part is changed until it
-  /// does not, and may then keep more than `healed` on the reference. Requires some unit to heal.
+  /// does not, and may then keep more than `healed` on the reference.
   const healing& heal(unit_list healed, std::size_t passes = 1) {
+    require(!healed.empty(), "some unit to heal");
     sort_unique(healed);
     oracle_.enter("running the healed graph");
     const auto [entry, is_new] = memo_.try_emplace(healed);
@@ -138,7 +139,6 @@ class healer {
   /// Tries narrower boundaries first, then moves the ops at refused values to the reference, and at last the
   /// whole part.
   void cut_round(healing& known, attempt& state) {
-    constexpr std::size_t most_probes = 40;
     const region_ids& part = *known.refusals.back().region;
     cuts_.note_refusal(part);
     const auto has_part = [&](const fallback_plan& p) {
@@ -149,7 +149,7 @@ class healer {
       return;
     }
     const std::size_t before = state.healed.size();
-    if (!state.has_given_up && oracle_.probes() < state.first_probe + most_probes)
+    if (!state.has_given_up && oracle_.probes() < state.first_probe + thrift::healing_probes)
       heal_at_refused_values(part, state.healed);
     if (state.healed.size() > before) {
       known.plan = plan(state.healed, true);

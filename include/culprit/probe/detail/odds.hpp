@@ -4,12 +4,10 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <culprit/probe/detail/numbers.hpp>
 
 // The arithmetic of faults that show only now and then.
 namespace culprit::detail {
-
-/// The runs of the whole graph that must pass before it is called clean.
-inline constexpr std::size_t clean_runs = 2;
 
 struct run_counts {
   std::size_t failures = 0, passes = 0;

@@ -59,6 +59,15 @@ class oracle : public region_runner {
   /// A run with some of the candidate's passes off, which the log does not hold.
   outcome run_without(const std::vector<std::string>& passes, const std::shared_ptr<const region_ids>& region) {
     observation seen = candidate().run_without(passes, region);
+    // An error counts if it is known to be steady, or comes twice running and is no known outage.
+    symptom_id before = no_symptom;
+    for (std::size_t run = 1; seen.result.kind == status::error && run < sound::failures_in_a_row; ++run) {
+      const symptom_id now = log.symptom_of(seen.result);
+      if (log.nature_of(now) == nature::steady ||
+          (std::exchange(before, now) == now && log.nature_of(now) != nature::outage))
+        break;
+      seen = candidate().run_without(passes, region);
+    }
     if (seen.ran()) assess(seen);
     const std::string off = passes.size() == 1 ? printable(passes.front()) : std::to_string(passes.size()) + " passes";
     if (bound().on_step) bound().on_step({steps.size(), "cure", seen.result, "with " + off + " turned off"});
@@ -89,9 +98,9 @@ class oracle : public region_runner {
     }
     const bool has_run = smallest != nullptr;
     if (has_run) canaries.emplace_back(*smallest->region);
-    for (const unit u : spread_units(has_run ? 2 : failures_in_a_row)) canaries.emplace_back(alone(u));
+    for (const unit u : spread_units(has_run ? 2 : sound::failures_in_a_row)) canaries.emplace_back(alone(u));
     // The first gets the most tries, since it is known to be able to run.
-    const std::size_t tries = has_run ? failures_in_a_row + canaries.size() - 1 : canaries.size();
+    const std::size_t tries = has_run ? sound::failures_in_a_row + canaries.size() - 1 : canaries.size();
     outcome last;
     for (std::size_t run = 0; run < tries; ++run) {
       const observation& seen = run_once(canaries[run < canaries.size() ? run : 0]).seen;
@@ -173,8 +182,6 @@ class oracle : public region_runner {
   std::size_t revision = 0;             // counts the discoveries that put earlier answers in doubt
 
  private:
-  static constexpr std::size_t failures_in_a_row = 6;
-
   region_ids alone(unit u) {
     region_key key = key_of({u});
     return cut(graph(), std::move(key.first), std::move(key.second));
@@ -201,9 +208,9 @@ class oracle : public region_runner {
   const record::ending& run_past_outages(record& known) {
     for (std::size_t outages = 1;; ++outages) {
       const record::ending& end = run_once(known);
-      if (!takes_runs_as_they_come && has_run_ && unexpected_in_a_row_ >= failures_in_a_row) check_alive();
+      if (!takes_runs_as_they_come && has_run_ && unexpected_in_a_row_ >= sound::failures_in_a_row) check_alive();
       if (log.nature_of(end.symptom) != nature::outage) return end;
-      if (outages < 2 * failures_in_a_row) continue;
+      if (outages < 2 * sound::failures_in_a_row) continue;
       // Other regions run, so this is no longer an outage.
       check_alive();
       log.set_nature(end.symptom, nature::flaky, &known);

@@ -49,10 +49,13 @@ class record {
   record(record&&) = default;
 
   /// The ending that stands for the region: a failure if there was one, and an outage or a refusal only if
-  /// there is nothing else. Requires a run.
-  [[nodiscard]] const ending& main() const { return *main_; }
-  [[nodiscard]] const observation& seen() const { return main_->seen; }
-  [[nodiscard]] const outcome& result() const { return main_->seen.result; }
+  /// there is nothing else.
+  [[nodiscard]] const ending& main() const {
+    require(main_ != nullptr, "a run of the region");
+    return *main_;
+  }
+  [[nodiscard]] const observation& seen() const { return main().seen; }
+  [[nodiscard]] const outcome& result() const { return seen().result; }
   /// Without outages and refusals.
   [[nodiscard]] run_counts counts() const { return counts_; }
   /// Whether two of those runs ended differently.

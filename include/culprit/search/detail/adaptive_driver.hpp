@@ -1,7 +1,6 @@
 #pragma once
 
 #include <culprit/search/detail/drift_plan.hpp>
-#include <culprit/search/detail/locate_error.hpp>
 #include <culprit/search/detail/mismatch_search.hpp>
 #include <culprit/search/detail/stages.hpp>
 #include <culprit/search/detail/unsupported.hpp>
@@ -24,10 +23,7 @@ class adaptive_driver {
         unsupported_(context_.mismatch, standings_) {}
 
   void run() {
-    context_.until_settled([&] {
-      if (const std::optional<outcome> left = explain_all(); left && left->kind == status::mismatch)
-        explain_drift(*left);
-    });
+    context_.until_settled([&] { explain_all(); });
     const outcome& whole = oracle_.probe_whole().result();
     const auto is_cause = [&](const finding& found) { return found.failure == whole.kind; };
     if (whole.failed() && !ranges::any_of(out_.culprits, is_cause) && has_met_victim_) {
@@ -36,56 +32,57 @@ class adaptive_driver {
   }
 
  private:
-  /// Gives the failure that is left, if there is one.
-  std::optional<outcome> explain_all() {
-    constexpr std::size_t most_doubts = 8;  // by then the candidate cannot be searched
-    for (bool is_split_due = false; out_.obstacle.empty() && out_.doubts.size() < most_doubts;) {
+  struct healed_run {
+    outcome result;
+    bool is_loosened = false;    // it passes only by the tolerance of its coarse ops
+    bool has_set_aside = false;  // units that the candidate refuses
+  };
+
+  void explain_all() {
+    for (bool is_split_due = false; out_.obstacle.empty() && out_.doubts.size() < thrift::doubts;) {
       // The split can hide a fault by cutting through it, so look for more before splitting.
-      const std::optional<outcome> unsplit = is_split_due || standings_.healed_count() == 0 ? std::nullopt : run_rest();
-      const std::size_t before = standings_.healed_count();
-      outcome failure = unsplit ? *unsplit : run_healed();
-      if (failure.passed() && is_loosened_ && explain_stage()) continue;
-      if (!failure.failed()) return std::nullopt;
-      is_split_due = false;
+      const bool may_run_rest = !std::exchange(is_split_due, false) && standings_.has_healed();
+      const std::optional<outcome> unsplit = may_run_rest ? run_rest() : std::nullopt;
+      const auto [failure, is_loosened, has_set_aside] = unsplit ? healed_run{*unsplit} : run_healed();
+      if (failure.passed() && is_loosened && explain_stage() != headway::stuck) continue;
+      if (!failure.failed()) return;
       // The rest in one piece stands in for a whole graph that was refused.
-      if (standings_.healed_count() > before) continue;
-      explain(failure);
-      if (standings_.healed_count() > before || !out_.obstacle.empty()) continue;
-      if (!mismatches_.drifts) recheck(failure);
-      if (!unsplit) return failure;
+      if (has_set_aside) continue;
+      const headway did = explain(failure);
+      if (is_decisive(did)) continue;
+      if (did != headway::drifts) recheck(failure);
+      if (!unsplit) return explain_drift(failure, did);
       is_split_due = true;
     }
-    return std::nullopt;
   }
 
   /// With nothing healed, that is the whole graph.
-  outcome run_healed() {
-    const bool is_refused = oracle_.probe_whole().main().symptom == refusal_symptom;
-    while (true) {
+  healed_run run_healed() {
+    const record& whole = oracle_.probe_whole();
+    const bool is_refused = whole.main().symptom == refusal_symptom;
+    for (healed_run out;; out.has_set_aside = true) {
       out_.passes_needed = healed_passes_needed(oracle_, standings_.convicted());
-      outcome result = standings_.healed_count() == 0 ? oracle_.probe_whole().result()
-                                                      : healer_.heal(standings_.healed(), out_.passes_needed).result;
-      is_loosened_ = standings_.healed_count() == 0 ? oracle_.probe_whole().seen().unless_loosened.has_value()
-                                                    : healer_.heal(standings_.healed(), out_.passes_needed).is_loosened;
+      const healing* split = standings_.has_healed() ? &healer_.heal(standings_.healed(), out_.passes_needed) : nullptr;
+      out.result = split != nullptr ? split->result : oracle_.probe_whole().result();
+      out.is_loosened = split != nullptr ? split->is_loosened : whole.seen().unless_loosened.has_value();
       context_.mismatch.check_revision();
-      if (!is_refused || result.kind != status::invalid || !unsupported_.set_aside(*result.region)) return result;
+      if (!is_refused || out.result.kind != status::invalid || !unsupported_.set_aside(*out.result.region)) return out;
     }
   }
 
-  /// For a graph that passes only by the tolerance of its coarse ops. True if some of the others were dealt with.
-  bool explain_stage() {
+  /// Deals with the other ops of a graph that passes only by the tolerance of its coarse ones.
+  headway explain_stage() {
     const std::optional<failing_set> stage = failing_stage(context_.mismatch, standings_.suspects());
-    if (!stage || !context_.mismatch.shows(stage->probe->main())) return false;
-    const std::size_t before = standings_.suspects().size();
-    mismatches_.explain(stage->units);
-    for (const unit u : mismatches_.drifts ? context_.mismatch.wrong_units(stage->probe->seen()) : unit_list())
+    if (!stage || !context_.mismatch.shows(stage->probe->main())) return headway::stuck;
+    const headway did = mismatches_.explain(stage->units);
+    for (const unit u : did == headway::drifts ? context_.mismatch.wrong_units(stage->probe->seen()) : unit_list())
       standings_.excuse(u, stage->result().score);
-    return standings_.suspects().size() < before;
+    return did;
   }
 
   /// All suspects in one piece, unless the culprits so far account for the whole failure.
   std::optional<outcome> run_rest() {
-    const account was = std::exchange(mismatches_.explained, account::unknown);
+    const account was = mismatches_.take_account();
     const unit_list rest = standings_.suspects();
     if (was == account::complete || rest.empty()) return std::nullopt;
     const record& known = context_.mismatch.probe(rest, was == account::contradicted ? oracle_.flaky_passes : 1);
@@ -114,84 +111,87 @@ class adaptive_driver {
     return suspects;
   }
 
-  void explain(const outcome& failure) {
-    const symptom w = context_.mismatch.following(oracle_.log.symptom_of(failure));
-    const unit_list scope = w.follows_mismatch() ? standings_.on_candidate() : suspects_in(failure);
-    if (scope.empty() || explain_as_look_alikes(w, scope)) return;
-    if (w.follows_mismatch()) return mismatches_.explain(scope);
-    explain_error(w, scope, failure_text(failure));
+  headway explain(const outcome& failure) {
+    const symptom followed = context_.mismatch.following(oracle_.log.symptom_of(failure));
+    const unit_list scope = followed.follows_mismatch() ? standings_.on_candidate() : suspects_in(failure);
+    if (scope.empty()) return headway::stuck;
+    if (const headway did = explain_as_look_alikes(followed, scope); is_decisive(did)) return did;
+    return followed.follows_mismatch() ? mismatches_.explain(scope)
+                                       : explain_error(followed, scope, failure_text(failure));
   }
 
   /// A trace finds all wrong nodes at once, so this is for the faults that it cannot show.
-  bool explain_as_look_alikes(const symptom& w, const unit_list& scope) {
-    const std::size_t before = standings_.healed_count();
-    for (; generalized_ < standings_.convicted().size() && standings_.healed_count() == before; ++generalized_) {
+  headway explain_as_look_alikes(const symptom& followed, const unit_list& scope) {
+    headway did = headway::stuck;
+    for (; generalized_ < standings_.convicted().size() && !is_decisive(did); ++generalized_) {
       const std::shared_ptr<const examined_set> model = standings_.convicted()[generalized_];
-      if (model->is_inherited || model->symptom != w.id() ||
-          (w.follows_mismatch() && is_pinned(oracle_, model->set.units)))
+      if (model->is_inherited || model->symptom != followed.id() ||
+          (followed.follows_mismatch() && is_pinned(oracle_, model->set.units)))
         continue;
       oracle_.enter("trying look-alikes");
       unit_list suspects = scope;
       std::erase_if(suspects, [&](unit u) { return !standings_.is_suspect(u); });
-      const std::vector<failing_set> failing = failing_look_alikes(w, look_alikes(oracle_, model->set.units, suspects));
+      const std::vector<failing_set> failing =
+          failing_look_alikes(followed, look_alikes(oracle_, model->set.units, suspects));
       for (std::size_t member = 0; model->set.units.size() > 1 && member < model->set.units.size(); ++member) {
         std::vector<unit_list> rests;
         for (const failing_set& like : failing) rests.push_back(without(like.units, like.units[member]));
-        clear_in_batches(w, rests);
+        clear_in_batches(followed, rests);
       }
-      constexpr std::size_t few = 4;  // of more, the first stands for the harm that they do
-      for (const failing_set& like : failing) {
-        if (w.follows_mismatch()) {
-          mismatches_.take_group(like, failing.size() >= few);
-        } else {
-          context_.enter(w, context_.examine(w, like), w.kind());
-        }
-      }
+      for (const failing_set& like : failing)
+        did |= followed.follows_mismatch() ? mismatches_.take_group(like, failing.size() >= thrift::few_alike)
+                                           : context_.try_guess(followed, like, followed.kind());
     }
-    return standings_.healed_count() > before;
+    return did;
   }
 
   /// Follows one error, and turns to any other failure that it meets on the way, once for each.
-  void explain_error(const symptom& followed, unit_list scope, std::string message) {
-    const std::size_t before = standings_.healed_count();
-    std::vector<std::pair<symptom_id, unit_list>> pending{{followed.id(), std::move(scope)}};
-    std::set<symptom_id> met{followed.id()};
+  headway explain_error(const symptom& first, unit_list scope, std::string message) {
+    std::vector<std::pair<symptom_id, unit_list>> pending{{first.id(), std::move(scope)}};
+    std::set<symptom_id> met{first.id()};
     if (wrong_values_lead_nowhere_) met.insert(wrong_value);
-    while (!pending.empty() && standings_.healed_count() == before && out_.obstacle.empty()) {
-      const symptom w = followed.following(pending.back().first);
+    const auto is_new = [&](const record& other) { return met.insert(other.main().symptom).second; };
+    headway did = headway::stuck;
+    while (!pending.empty() && !is_decisive(did)) {
+      const symptom followed = first.following(pending.back().first);
       const unit_list suspects = pending.back().second;
-      if (w.follows_mismatch()) {
-        mismatches_.explain(suspects);
-        has_met_victim_ = has_met_victim_ || standings_.healed_count() > before;
-        wrong_values_lead_nowhere_ = standings_.healed_count() == before;
+      if (followed.follows_mismatch()) {
+        did |= mismatches_.explain(suspects);
+        wrong_values_lead_nowhere_ = did != headway::healed;
+        has_met_victim_ = has_met_victim_ || did == headway::healed;
         pending.pop_back();
         continue;
       }
-      oracle_.enter("bisecting");
-      std::optional<failing_set> guess = locate_by_message(w, suspects, std::exchange(message, {}));
-      if (!guess)
-        guess = locate_error(w, suspects, [&](const record& other) { return met.insert(other.main().symptom).second; });
-      if (guess && !w.shows(guess->probe->main())) {
+      const auto guess =
+          locate({clue::error, followed, context_.replay, suspects, 0, std::exchange(message, {}), is_new});
+      if (guess && !followed.shows(guess->probe->main())) {
         pending.emplace_back(guess->probe->main().symptom, guess->units);
         message = failure_text(guess->result());
         continue;
       }
       pending.pop_back();
-      const auto cause = guess ? context_.enter(w, context_.examine(w, *guess), w.kind()) : std::nullopt;
-      if (!cause) continue;
-      has_met_victim_ = true;
-      mismatches_.take_group(*cause, true);
+      if (!guess) continue;
+      const examination result = context_.examine(followed, *guess);
+      did |= context_.enter(followed, result, followed.kind());
+      if (const std::optional<failing_set> cause = cause_behind(result)) {
+        has_met_victim_ = true;
+        did |= mismatches_.take_group(*cause, true);
+      }
     }
+    return did;
   }
 
-  void explain_drift(const outcome& failure) {
-    const std::optional<trace>& latest = mismatches_.latest;
-    if (!latest || !latest->seen.ran() || latest->scope != standings_.on_candidate()) return;
+  /// For a failure that is left when all else has been tried.
+  void explain_drift(const outcome& failure, headway did) {
+    const std::optional<reviewed_trace>& latest = mismatches_.latest();
+    if (failure.kind != status::mismatch || !latest || !latest->seen.ran() ||
+        latest->scope != standings_.on_candidate())
+      return;
     const record& whole = oracle_.probe_whole();
     const bool is_slight =
-        standings_.healed_count() == 0 && failure.region == whole.region && !context_.mismatch.shows(whole.main());
-    const bool adds_rounding = !latest->entries.empty() && standings_.healed_count() > 0 && !mismatches_.unconfirmed;
-    if (!mismatches_.drifts && !is_slight && !adds_rounding) return;
+        !standings_.has_healed() && failure.region == whole.region && !context_.mismatch.shows(whole.main());
+    const bool adds_rounding = !latest->entries.empty() && standings_.has_healed() && !latest->has_unconfirmed;
+    if (did != headway::drifts && !is_slight && !adds_rounding) return;
     const drift_analysis analysis(oracle_, context_.replay, *latest);
     out_.drift = analysis.ranking();
     if (analysis.amplifier()) out_.amplifier = analysis.amplifier();
@@ -212,7 +212,7 @@ class adaptive_driver {
   mismatch_search mismatches_;
   unsupported_units unsupported_;
   std::size_t generalized_ = 0, rechecks_ = 0;
-  bool has_met_victim_ = false, is_loosened_ = false;
+  bool has_met_victim_ = false;
   bool wrong_values_lead_nowhere_ = false;  // following one, during the search for an error, found no culprit
 };
 

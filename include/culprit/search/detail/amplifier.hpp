@@ -13,8 +13,8 @@ inline double largest_error(const observation& seen) {
 
 /// Keeps the op with the largest gain, if that is more than ordinary arithmetic has.
 inline void note_gain(std::optional<amplification>& largest, const amplification& next) {
-  constexpr double least_gain = 16;
-  if (next.from > 0 && next.to / next.from > (largest ? largest->to / largest->from : least_gain)) largest = next;
+  if (next.from > 0 && next.to / next.from > (largest ? largest->to / largest->from : sound::least_gain))
+    largest = next;
 }
 
 }  // namespace culprit::detail

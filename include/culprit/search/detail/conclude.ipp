@@ -116,7 +116,7 @@ class conclusion {
   bool run_whole() {
     report_.whole = oracle_.probe_whole().result();
     if (report_.whole->passed() && !oracle_.graph().ops().empty())
-      report_.whole = oracle_.probe(oracle_.reference().whole(), clean_runs).result();
+      report_.whole = oracle_.probe(oracle_.reference().whole(), sound::clean_runs).result();
     return report_.whole->passed();
   }
 
@@ -216,7 +216,8 @@ class conclusion {
         oracle_.units().touched_by(widened.plan.ops_on(side::reference)).size() - healed.size();
     if (taken_in == 0 || rest.empty() || !found_.drift.empty()) return;
     const record& known = oracle_.probe(oracle_.key_of(rest), found_.passes_needed);
-    const bool is_cleared = known.result().passed() || (oracle_.is_refusal(known.main()) && taken_in <= largest_group);
+    const bool is_cleared =
+        known.result().passed() || (oracle_.is_refusal(known.main()) && taken_in <= sound::largest_group);
     if (!is_cleared && !found_.unproved) found_.unproved = known.result().failed() ? known.result() : *report_.whole;
   }
 

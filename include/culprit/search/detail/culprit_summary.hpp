@@ -44,17 +44,18 @@ inline error_map map_errors(const tensor_view& expected, const tensor_view& actu
 }
 
 /// Of the first wrong value, if that is one tensor.
-inline error_map map_errors(const oracle& o, const outcome& evidence) {
-  const record* known = evidence.wrong.empty() ? nullptr : o.log.find({evidence.region->ops, evidence.region->outputs});
+inline error_map map_errors(const oracle& runs, const outcome& evidence) {
+  const record* known =
+      evidence.wrong.empty() ? nullptr : runs.log.find({evidence.region->ops, evidence.region->outputs});
   if (known == nullptr || known->seen().values.empty()) return {};
   const std::vector<value_id>& outputs = evidence.region->outputs;
   const auto at =
       static_cast<std::size_t>(std::find(outputs.begin(), outputs.end(), evidence.wrong.front()) - outputs.begin());
   if (!known->seen().values[at]) return {};
-  const problem& bound = o.bound();
+  const problem& bound = runs.bound();
   error_map out;
   std::size_t pairs = 0;
-  bound.for_each_view(bound.open(o.reference()[outputs[at]]), [&](const tensor_view& expected) {
+  bound.for_each_view(bound.open(runs.reference()[outputs[at]]), [&](const tensor_view& expected) {
     bound.for_each_view(bound.open(known->seen().values[at]), [&](const tensor_view& actual) {
       out = ++pairs == 1 ? map_errors(expected, actual) : error_map();
     });
@@ -62,10 +63,10 @@ inline error_map map_errors(const oracle& o, const outcome& evidence) {
   return out;
 }
 
-inline culprit_summary summarize(const oracle& o, const finding& found) {
-  const problem& bound = o.bound();
-  const graph_index& graph = o.graph();
-  culprit_summary out{.attributes = {}, .inputs = {}, .errors = map_errors(o, found.evidence)};
+inline culprit_summary summarize(const oracle& runs, const finding& found) {
+  const problem& bound = runs.bound();
+  const graph_index& graph = runs.graph();
+  culprit_summary out{.attributes = {}, .inputs = {}, .errors = map_errors(runs, found.evidence)};
   std::vector<node_id> sorted = found.nodes;
   sort_unique(sorted);
   const node_set members(sorted);
@@ -79,7 +80,7 @@ inline culprit_summary summarize(const oracle& o, const finding& found) {
       if (graph.kind(graph.producer(v)) == node_kind::constant) {
         if (bound.constant_type) type = bound.constant_type(graph.producer(v));
       } else {
-        std::vector<std::string> parts = bound.type_names(bound.open(o.reference()[v]));
+        std::vector<std::string> parts = bound.type_names(bound.open(runs.reference()[v]));
         // As for the samples of one value.
         if (parts.size() > 1 && std::count(parts.begin(), parts.end(), parts.front()) == std::ssize(parts))
           parts = {std::to_string(parts.size()) + " of " + parts.front()};
@@ -92,12 +93,13 @@ inline culprit_summary summarize(const oracle& o, const finding& found) {
 }
 
 /// Three or more culprits with the same ops, edges and failure are one entry.
-inline void mark_look_alikes(oracle& o, std::vector<finding>& all) {
+inline void mark_look_alikes(oracle& runs, std::vector<finding>& all) {
   constexpr std::size_t several = 3;
   const auto is_like = [&](const finding& x, const finding& y) {
     return x.failure == y.failure && x.examined->symptom == y.examined->symptom && x.cure == y.cure &&
-           ranges::equal(x.nodes, y.nodes, [&](node_id m, node_id n) { return o.graph().op(m) == o.graph().op(n); }) &&
-           are_alike(o, x.examined->set.units, y.examined->set.units);
+           ranges::equal(x.nodes, y.nodes,
+                         [&](node_id m, node_id n) { return runs.graph().op(m) == runs.graph().op(n); }) &&
+           are_alike(runs, x.examined->set.units, y.examined->set.units);
   };
   for (finding& f : all) f.like.reset();
   for (std::size_t first = 0; first < all.size(); ++first) {

@@ -14,8 +14,8 @@ namespace culprit::detail {
 /// Where the outputs' error comes from.
 class drift_analysis {
  public:
-  drift_analysis(oracle& o, const replayer& replay, const trace& t)
-      : oracle_(o), units_(o.units()), replay_(replay), trace_(t), added_(units_.size()), share_(units_.size()) {
+  drift_analysis(oracle& runs, const replayer& replay, const trace& t)
+      : oracle_(runs), units_(runs.units()), replay_(replay), trace_(t), added_(units_.size()), share_(units_.size()) {
     for (const trace::entry& e : t.entries) added_[e.where] = e.added.error;
     attribute();
   }

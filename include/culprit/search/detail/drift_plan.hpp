@@ -9,13 +9,13 @@ namespace culprit::detail {
 /// costs a probe, so units from all over the graph are tried only within a budget, and then a few long stretches.
 class drift_planner {
  public:
-  drift_planner(oracle& o, healer& healing, const drift_analysis& analysis, unit_list healed, std::size_t passes)
-      : oracle_(o),
+  drift_planner(oracle& runs, healer& healing, const drift_analysis& analysis, unit_list healed, std::size_t passes)
+      : oracle_(runs),
         healer_(healing),
         analysis_(analysis),
         healed_(std::move(healed)),
         passes_(passes),
-        last_probe_(o.probes() + budget * passes) {}
+        last_probe_(runs.probes() + thrift::drift_probes * passes) {}
 
   std::optional<unit_list> find() && {
     std::optional<unit_list> found = among_prefixes();
@@ -25,8 +25,6 @@ class drift_planner {
   }
 
  private:
-  static constexpr std::size_t budget = 48;
-
   bool cures(std::span<const unit> units) { return healer_.heal(joined(healed_, units), passes_).result.passed(); }
 
   bool can_afford(std::span<const unit> units) {
@@ -74,9 +72,8 @@ class drift_planner {
 
   /// Only a small set is worth it.
   void drop_chunks(unit_list& units) {
-    constexpr std::size_t tries = 8, small = 64;
-    const std::size_t chunk = (units.size() + tries - 1) / tries;
-    for (std::size_t end = units.size(); end > 0 && units.size() > 1 && units.size() <= small;) {
+    const std::size_t chunk = (units.size() + thrift::singles - 1) / thrift::singles;
+    for (std::size_t end = units.size(); end > 0 && units.size() > 1 && units.size() <= thrift::affordable;) {
       const std::size_t begin = end - std::min(end, chunk);
       unit_list rest = units;
       rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(begin), rest.begin() + static_cast<std::ptrdiff_t>(end));

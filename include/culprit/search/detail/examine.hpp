@@ -57,15 +57,15 @@ struct objection {
 using examination = std::variant<std::shared_ptr<const examined_set>, objection>;
 
 /// How often the healed graph must pass: often enough to show a fault as rare as the rarest of these.
-inline std::size_t healed_passes_needed(const oracle& o,
+inline std::size_t healed_passes_needed(const oracle& runs,
                                         std::span<const std::shared_ptr<const examined_set>> convicted) {
-  if (!o.is_unsteady) return 1;
-  std::size_t passes = o.flaky_passes;
+  if (!runs.is_unsteady) return 1;
+  std::size_t passes = runs.flaky_passes;
   for (const auto& examined : convicted) {
     const failing_set& set = examined->set;
-    passes = std::max(passes, passes_to_rule_out(set.units.size() == 1
-                                                     ? o.log.counts_holding(set.probe->region->ops, examined->symptom)
-                                                     : set.probe->counts()));
+    passes = std::max(passes, passes_to_rule_out(set.units.size() == 1 ? runs.log.counts_holding(set.probe->region->ops,
+                                                                                                 examined->symptom)
+                                                                       : set.probe->counts()));
   }
   return passes;
 }
@@ -73,8 +73,8 @@ inline std::size_t healed_passes_needed(const oracle& o,
 /// Holds a locator's guess to the rules of proof, whatever made the guess.
 class examiner {
  public:
-  examiner(const symptom& w, const replayer& replay)
-      : symptom_(w), replay_(replay), oracle_(w.runs()), cost_(w.kind()) {}
+  examiner(const symptom& followed, const replayer& replay)
+      : followed_(followed), replay_(replay), oracle_(followed.runs()), cost_(followed.kind()) {}
 
   /// `like` is a set that was examined before, and may be null.
   examination examine(failing_set guess, const examined_set* like = nullptr) && {
@@ -86,32 +86,34 @@ class examiner {
       runs_.clear();
       spoiling_.reset();
       untested_.clear();
-      is_inherited_ = like != nullptr && !like->spoiling && !oracle_.is_unsteady && like->symptom == symptom_.id() &&
+      is_inherited_ = like != nullptr && !like->spoiling && !oracle_.is_unsteady && like->symptom == followed_.id() &&
                       are_alike(oracle_, like->set.units, group_.units);
       if (auto stop = group_.units.size() == 1 ? repeat_single() : repeat_group()) return *stop;
     }
-    if (group_.units.size() > largest_group) return too_many();
+    if (group_.units.size() > sound::largest_group) return too_many();
     if (auto stop = check_reference()) return *stop;
     if (auto stop = check_context()) return *stop;
     if (auto stop = check_not_a_spell()) return *stop;
-    return std::shared_ptr<const examined_set>(new examined_set(group_, symptom_.id(), symptom_.noise(),
+    return std::shared_ptr<const examined_set>(new examined_set(group_, followed_.id(), followed_.noise(),
                                                                 std::move(runs_), is_inherited_, spoiling_, untested_));
   }
 
   /// Drops each unit without which the rest still fails, with one run for each.
   std::optional<objection> minimize() {
     if (auto victim = check_victim(group_.units.back())) return victim;
-    if (group_.units.size() > largest_group && fails_for_its_size(symptom_, group_, group_.units.back()))
+    if (group_.units.size() > sound::largest_group && fails_for_its_size(followed_, group_, group_.units.back()))
       return size_objection();
     for (std::size_t before = 0; before != group_.units.size() && group_.units.size() > 1;) {
       before = group_.units.size();
       const unit_list members = group_.units;
       for (std::size_t at = 0, needed = 0, refused = 0; at < members.size() && group_.units.size() > 1; ++at) {
         if (!ranges::binary_search(group_.units, members[at])) continue;
-        symptom_.look_ahead(members.size() - at, [&](std::size_t i) { return without(group_.units, members[at + i]); });
+        followed_.look_ahead(members.size() - at,
+                             [&](std::size_t i) { return without(group_.units, members[at + i]); });
         if (try_to_drop(members[at])) continue;
-        const bool is_needed = symptom_.ask(without(group_.units, members[at])) == answer::passes;
-        if (++(is_needed ? needed : refused) <= largest_group) continue;
+        const bool is_needed =
+            followed_.answer_of(followed_.probe(without(group_.units, members[at]))) == answer::passes;
+        if (++(is_needed ? needed : refused) <= sound::largest_group) continue;
         return is_needed ? too_many() : unproved("the candidate refuses the cuts that would narrow it");
       }
     }
@@ -127,13 +129,13 @@ class examiner {
   }
 
   [[nodiscard]] objection too_many() const {
-    if (fails_for_its_size(symptom_, group_, group_.units.front())) return size_objection();
-    return unproved("its failure needs more than " + counted(largest_group, "node") + " together");
+    if (fails_for_its_size(followed_, group_, group_.units.front())) return size_objection();
+    return unproved("its failure needs more than " + counted(sound::largest_group, "node") + " together");
   }
 
   /// A flaky node can look like this too, and a conflict starts the examination again.
   [[nodiscard]] objection size_objection() const {
-    symptom_.insist(*group_.probe, cost_.group_failures());
+    followed_.insist(*group_.probe, cost_.group_failures());
     return {objection::kind::of_size, group_,
             "it fails only as a region of " + counted(group_.result().region->ops.size(), "op") +
                 ", so this is a limit of size and no fault of a node"};
@@ -141,15 +143,15 @@ class examiner {
 
   void note(std::string role, const record& known) {
     const run_counts counts = known.counts();
-    const bool showed = symptom_.shows(known.main());
+    const bool showed = followed_.shows(known.main());
     runs_.push_back(
         {std::move(role), known.region, showed ? counts.failures : 0, showed ? counts.passes : counts.runs()});
   }
 
   bool shrink_to(unit_list rest) {
     if (rest.empty() || rest.size() == group_.units.size()) return false;
-    const record& known = symptom_.probe(rest);
-    if (symptom_.answer_of(known) != answer::fails) return false;
+    const record& known = followed_.probe(rest);
+    if (followed_.answer_of(known) != answer::fails) return false;
     group_ = {std::move(rest), &known};
     return true;
   }
@@ -157,7 +159,7 @@ class examiner {
   /// Where the cut beside a unit is refused, it may go together with all before it, or all after.
   bool try_to_drop(unit u) {
     if (shrink_to(without(group_.units, u))) return true;
-    if (symptom_.ask(without(group_.units, u)) != answer::refused) return false;
+    if (followed_.answer_of(followed_.probe(without(group_.units, u))) != answer::refused) return false;
     for (const std::vector<bool>& gone : {oracle_.units().upstream({&u, 1}), oracle_.units().downstream({&u, 1})}) {
       unit_list rest = group_.units;
       std::erase_if(rest, [&](unit other) -> bool { return gone[other]; });
@@ -182,27 +184,25 @@ class examiner {
 
   /// A unit that throws at what the others hand it has no part in the fault.
   std::optional<objection> check_victim(unit u) {
-    if (symptom_.follows_mismatch() || group_.units.size() == 1) return std::nullopt;
+    if (followed_.follows_mismatch() || group_.units.size() == 1) return std::nullopt;
     unit_list rest = without(group_.units, u);
-    const record& known = symptom_.probe(rest);
-    if (!symptom_.following(wrong_value).shows(known.main())) return std::nullopt;
+    const record& known = followed_.probe(rest);
+    if (!followed_.following(wrong_value).shows(known.main())) return std::nullopt;
     return objection{objection::kind::of_a_victim, {std::move(rest), &known}, "it may only be handed a wrong value"};
   }
 
   /// On an unsteady candidate that takes more runs than failures.
   std::optional<objection> fail_often(std::size_t failures) {
-    constexpr std::size_t most_passes = 400;
     const record& known = *group_.probe;
-    for (std::size_t run = 0; run < most_passes && known.counts().failures < failures; ++run)
-      static_cast<void>(symptom_.fails_again(known));
+    for (std::size_t run = 0; run < thrift::passing_runs && known.counts().failures < failures; ++run)
+      static_cast<void>(followed_.fails_again(known));
     if (known.counts().failures >= failures) return std::nullopt;
     return unproved("it failed in only " + std::to_string(known.counts().failures) + " of " +
                     counted(known.counts().runs(), "run"));
   }
 
   std::optional<objection> repeat_single() {
-    constexpr std::size_t failures = 3;
-    return is_pinned(oracle_, group_.units) || is_inherited_ ? std::nullopt : fail_often(failures);
+    return is_pinned(oracle_, group_.units) || is_inherited_ ? std::nullopt : fail_often(sound::failures_alone);
   }
 
   /// The group shrinks if one of the repeats shows that it can.
@@ -211,31 +211,30 @@ class examiner {
     unit_list needed;
     std::vector<const record*> drops;
     for (const unit u : units) {
-      const record& drop = symptom_.probe(without(units, u));
-      const bool passes = symptom_.answer_of(drop) == answer::passes;
+      const record& drop = followed_.probe(without(units, u));
+      const bool passes = followed_.answer_of(drop) == answer::passes;
       (passes ? needed : untested_).push_back(u);
       if (passes) drops.push_back(&drop);
     }
-    if (!untested_.empty() && (oracle_.is_unsteady || units.size() > largest_group))
+    if (!untested_.empty() && (oracle_.is_unsteady || units.size() > sound::largest_group))
       return unproved("the rest could not be run without " + quote(name_of(untested_.front())) +
                       ", which so may be innocent");
     if (!untested_.empty() && shrink_to_few()) return std::nullopt;
     const record* exposed = nullptr;
     bool has_survived_swap = false;
     if (!is_inherited_) {
-      const std::vector<node_id>& ops = group_.probe->region->ops;
-      exposed = &symptom_.probe_exposing({ops, observable(oracle_.graph(), ops)});
-      spoiling_ = overwriter_check(symptom_, replay_, units, *exposed).find();
-      if (symptom_.answer_of(*exposed) != answer::passes) exposed = nullptr;
+      exposed = &followed_.probe(group_.units, 1, observable(oracle_.graph(), group_.probe->region->ops));
+      spoiling_ = overwriter_check(followed_, replay_, units, *exposed).find();
+      if (followed_.answer_of(*exposed) != answer::passes) exposed = nullptr;
       const swap_trial swapped =
-          exposed == nullptr && !spoiling_ ? swap_member(symptom_, units, units.front()) : swap_trial{};
+          exposed == nullptr && !spoiling_ ? swap_member(followed_, units, units.front()) : swap_trial{};
       if (swapped.passing != nullptr) note("with a member swapped", *swapped.passing);
       has_survived_swap = swapped.survived;
       if (auto stop = fail_often(cost_.group_failures())) return stop;
       if (auto stop = oracle_.is_unsteady ? contrast_drops(drops) : repeat_drops(needed, drops, exposed)) return stop;
     }
     for (std::size_t i = 0; i < needed.size(); ++i) {
-      if (symptom_.shows(drops[i]->main())) {
+      if (followed_.shows(drops[i]->main())) {
         group_ = {without(units, needed[i]), drops[i]};
         return std::nullopt;
       }
@@ -280,7 +279,7 @@ class examiner {
     const std::vector<node_id>& ops = group_.probe->region->ops;
     const record* exposed = oracle_.log.find({ops, observable(oracle_.graph(), ops)});
     std::vector<bool> out(group_.units.size(), true);
-    if (!symptom_.follows_mismatch() || exposed == nullptr || !symptom_.shows(exposed->main())) return out;
+    if (!followed_.follows_mismatch() || exposed == nullptr || !followed_.shows(exposed->main())) return out;
     out.assign(out.size(), false);
     for (const auto& differing : exposed->seen().differing()) {
       const unit maker = oracle_.units().of(oracle_.graph().producer(differing.first));
@@ -290,15 +289,15 @@ class examiner {
   }
 
   void pass_often(const record& known, std::size_t passes) const {
-    for (std::size_t run = known.counts().runs(); run < passes; ++run) static_cast<void>(symptom_.fails_again(known));
+    for (std::size_t run = known.counts().runs(); run < passes; ++run) static_cast<void>(followed_.fails_again(known));
   }
 
   std::optional<objection> contrast_drops(const std::vector<const record*>& drops) {
     for (const record* drop : drops) {
-      if (symptom_.shows(drop->main())) break;
+      if (followed_.shows(drop->main())) break;
       const contrast_result result = contrast(
-          group_.probe->counts(), drop->counts().runs(), 1e-4, [&] { return symptom_.fails_again(*group_.probe); },
-          [&] { return symptom_.fails_again(*drop); });
+          group_.probe->counts(), drop->counts().runs(), sound::luck,
+          [&] { return followed_.fails_again(*group_.probe); }, [&] { return followed_.fails_again(*drop); });
       if (result == contrast_result::undecided) return unproved("it fails too seldom to show that each node is needed");
       if (result == contrast_result::both_fail) break;
     }
@@ -307,7 +306,7 @@ class examiner {
 
   /// A random op differs from the reference's first run on any backend.
   [[nodiscard]] std::optional<objection> check_reference() const {
-    if (!symptom_.follows_mismatch()) return std::nullopt;
+    if (!followed_.follows_mismatch()) return std::nullopt;
     const region_ids& region = *group_.probe->region;
     reference_run& reference = oracle_.reference();
     const auto repeats_as = [&](const region_ids& run) {
@@ -321,19 +320,19 @@ class examiner {
   }
 
   std::optional<objection> check_context() {
-    if (is_inherited_ || !fails_only_for_the_cut(symptom_, replay_, group_)) return std::nullopt;
-    symptom_.insist(*group_.probe, oracle_.flaky_passes);
+    if (is_inherited_ || !fails_only_for_the_cut(followed_, replay_, group_)) return std::nullopt;
+    followed_.insist(*group_.probe, oracle_.flaky_passes);
     return objection{objection::kind::of_the_cut, group_, "it fails only when it is cut from its neighbours"};
   }
 
   /// A spell in which everything fails looks like a fault of whatever was run in it. So something must have
   /// run between the first such failure and the group's last.
   std::optional<objection> check_not_a_spell() {
-    if (symptom_.follows_mismatch()) return std::nullopt;
+    if (followed_.follows_mismatch()) return std::nullopt;
     const auto& runs = oracle_.log.runs();
     const auto last = runs.begin() + static_cast<std::ptrdiff_t>(group_.probe->main().runs.back());
     const auto first =
-        std::find_if(runs.begin(), last, [&](const logged_run& run) { return run.symptom == symptom_.id(); });
+        std::find_if(runs.begin(), last, [&](const logged_run& run) { return run.symptom == followed_.id(); });
     if (std::any_of(first, last, [](const logged_run& run) { return run.ran(); })) return std::nullopt;
     if (group_.units.size() == oracle_.units().size()) return std::nullopt;
     oracle_.check_alive();
@@ -342,7 +341,7 @@ class examiner {
 
   [[nodiscard]] std::string name_of(unit u) const { return oracle_.graph().name(oracle_.units().members(u).back()); }
 
-  const symptom& symptom_;
+  const symptom& followed_;
   const replayer& replay_;
   oracle& oracle_;
   cost_model cost_;

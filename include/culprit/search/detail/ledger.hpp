@@ -6,11 +6,23 @@
 
 namespace culprit::detail {
 
+/// What a step of a search did. Of several steps, the greatest stands for all.
+enum class headway : std::uint8_t {
+  stuck,
+  excused,  // a unit differs, and does no harm
+  drifts,   // the failure is rounding, so no node stands out
+  blocked,  // by an obstacle, which ends the search
+  healed,   // some units went to the reference, with blame or without
+};
+
+constexpr headway& operator|=(headway& so_far, headway next) { return so_far = std::max(so_far, next); }
+constexpr bool is_decisive(headway did) { return did >= headway::blocked; }
+
 /// Each unit's standing, and the findings that follow from it.
 class ledger {
  public:
-  ledger(oracle& o, const replayer& replay, const unit_list& scope, findings& out)
-      : oracle_(o), units_(o.units()), replay_(replay), out_(out), standing_(units_.size(), standing::outside) {
+  ledger(oracle& runs, const replayer& replay, const unit_list& scope, findings& out)
+      : oracle_(runs), units_(runs.units()), replay_(replay), out_(out), standing_(units_.size(), standing::outside) {
     for (const unit u : scope) standing_[u] = standing::open;
   }
 
@@ -22,15 +34,16 @@ class ledger {
     return standing_[u] == standing::open || standing_[u] == standing::excused;
   }
   [[nodiscard]] bool is_suspect(unit u) const { return standing_[u] == standing::open; }
-  [[nodiscard]] std::size_t healed_count() const { return healed_count_; }
+  [[nodiscard]] bool has_healed() const { return has_healed_; }
   [[nodiscard]] const std::vector<std::shared_ptr<const examined_set>>& convicted() const { return convicted_; }
 
-  void heal_without_blame(const unit_list& units) {
+  headway heal_without_blame(unit_list units) {
+    std::erase_if(units, [&](unit u) { return !is_open(u); });
     for (const unit u : units) {
-      if (!is_open(u)) continue;
       move_to_reference(u, standing::healed);
       append(out_.also_healed, units_.members(u));
     }
+    return units.empty() ? headway::stuck : headway::healed;
   }
 
   void set_aside(unit u, const outcome& refused) {
@@ -38,10 +51,11 @@ class ledger {
     out_.other_failures.push_back(refused);
   }
 
-  void excuse(unit u, double error) {
-    if (standing_[u] != standing::open) return;
+  headway excuse(unit u, double error) {
+    if (standing_[u] != standing::open) return headway::stuck;
     standing_[u] = standing::excused;
     out_.harmless.push_back({units_.members(u).back(), error});
+    return headway::excused;
   }
 
   void note_other(const outcome& failure) {
@@ -63,7 +77,7 @@ class ledger {
   }
 
   /// `failure` is how the graph fails because of the set.
-  void convict(const symptom& w, const std::shared_ptr<const examined_set>& examined, status failure) {
+  void convict(const symptom& followed, const std::shared_ptr<const examined_set>& examined, status failure) {
     const failing_set& group = examined->set;
     const finding whole{.nodes = units_.ops(examined->blamed()),
                         .evidence = group.result(),
@@ -73,12 +87,13 @@ class ledger {
                         .victims = examined->spoiling ? examined->spoiling->victims : std::vector<value_id>(),
                         .untested = examined->spoiling ? std::vector<node_id>() : units_.ops(examined->untested)};
     const bool is_fusion_group = group.units.size() == 1 && whole.nodes.size() > 1 && group.probe->seen().ran();
-    const std::vector<node_id> members = is_fusion_group ? wrong_members(w, whole.nodes) : std::vector<node_id>();
+    const std::vector<node_id> members =
+        is_fusion_group ? wrong_members(followed, whole.nodes) : std::vector<node_id>();
     if (members.empty()) out_.culprits.push_back(whole);
     for (const node_id n : members) out_.culprits.emplace_back(whole).nodes = {n};
     for (const unit u : examined->blamed()) move_to_reference(u, standing::convicted);
     convicted_.push_back(examined);
-    if (!w.noise().blames_rounding) widen_past_overflow(w, group.probe->seen());
+    if (!followed.noise().blames_rounding) widen_past_overflow(followed, group.probe->seen());
   }
 
  private:
@@ -94,22 +109,22 @@ class ledger {
 
   void move_to_reference(unit u, standing why) {
     standing_[u] = why;
-    ++healed_count_;
+    has_healed_ = true;
     std::erase_if(out_.harmless, [&](const error_source& source) { return units_.of(source.node) == u; });
   }
 
   /// A fusion group runs whole, but one more probe can show which of its members made the error.
-  std::vector<node_id> wrong_members(const symptom& w, std::vector<node_id> group) const {
-    const observation& seen = w.probe_exposing({group, observable(oracle_.graph(), group)}).seen();
+  std::vector<node_id> wrong_members(const symptom& followed, std::vector<node_id> group) const {
+    const observation& seen = followed.probe(units_.touched_by(group), 1, observable(oracle_.graph(), group)).seen();
     if (!seen.ran()) return {};
-    const member_check check(w, replay_, seen);
+    const member_check check(followed, replay_, seen);
     std::erase_if(group, [&](node_id n) { return !check.is_wrong(n); });
     return group;
   }
 
   /// A value that overflowed on the candidate overflows again when it is handed back to it. A reader
   /// that behaves as if it had been given the infinity, or only spreads it, is innocent, but must stay wide too.
-  void widen_past_overflow(const symptom& w, const observation& origin) {
+  void widen_past_overflow(const symptom& followed, const observation& origin) {
     value_map overflowed;
     unit_list readers;
     const auto note = [&](const observation& seen) {
@@ -126,14 +141,14 @@ class ledger {
       const unit u = readers.front();
       readers.erase(readers.begin());
       if (!is_open(u)) continue;
-      const observation& seen = w.probe({u}).seen();
+      const observation& seen = followed.probe({u}).seen();
       if (seen.result.kind != status::mismatch) continue;
       const auto expected = replay_.recompute(*seen.result.region, overflowed);
       if (!expected) continue;
       const judgement gap = replay_.judge(seen.result.region->ops, seen.result.region->outputs, *expected,
                                           oracle_.reference().gather(seen.result.region->outputs, seen.differing()));
       const bool spreads = ranges::any_of(seen.judgements, &judgement::overflowed);
-      if (!spreads && !gap.passed && w.noise().is_exceeded_by_one(gap)) continue;
+      if (!spreads && !gap.passed && followed.noise().is_exceeded_by_one(gap)) continue;
       heal_without_blame({u});
       note(seen);
     }
@@ -145,7 +160,7 @@ class ledger {
   findings& out_;
   std::vector<standing> standing_;
   std::vector<std::shared_ptr<const examined_set>> convicted_;
-  std::size_t healed_count_ = 0;
+  bool has_healed_ = false;
 };
 
 }  // namespace culprit::detail

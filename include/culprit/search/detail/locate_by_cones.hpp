@@ -34,38 +34,37 @@ inline std::optional<unit> most_even_tip(const unit_graph& graph, const unit_lis
 
 /// Guesses the failing units on a candidate that refuses many cuts. It bisects with ancestor cones, which
 /// have the fewest values on their boundary.
-/// Requires: `scope` fails.
-inline std::optional<failing_set> locate_by_cones(const symptom& w, const unit_list& scope) {
-  constexpr std::size_t most_probes = 64, most_alone = 8;
-  oracle& o = w.runs();
-  o.enter("cutting round refusals");
-  std::optional<failing_set> smallest = w.test(scope);
+inline std::optional<failing_set> locate_by_cones(const symptom& followed, const unit_list& scope) {
+  oracle& runs = followed.runs();
+  runs.enter("cutting round refusals");
+  std::optional<failing_set> smallest = followed.test(scope);
   if (!smallest) return std::nullopt;
   unit_list suspects = scope, tips = scope;
-  for (std::size_t step = 0; step < most_probes && suspects.size() > 1; ++step) {
+  for (std::size_t step = 0; step < thrift::cone_probes && suspects.size() > 1; ++step) {
     std::erase_if(tips, [&](unit u) {
-      return ranges::any_of(observable(o.graph(), o.units().members(u)),
-                            [&](value_id v) { return w.cuts().is_to_avoid(v); });
+      return ranges::any_of(observable(runs.graph(), runs.units().members(u)),
+                            [&](value_id v) { return followed.cuts().is_to_avoid(v); });
     });
-    const std::optional<unit> tip = most_even_tip(o.units(), tips, suspects);
+    const std::optional<unit> tip = most_even_tip(runs.units(), tips, suspects);
     if (!tip) break;
     std::erase(tips, *tip);
-    const unit_list cone = cone_of(o.units(), {&*tip, 1}, scope);
+    const unit_list cone = cone_of(runs.units(), {&*tip, 1}, scope);
     const auto is_inside = [&](unit u) { return ranges::binary_search(cone, u); };
-    const record& known = w.probe(cone);
-    if (w.answer_of(known) == answer::fails) {
+    const record& known = followed.probe(cone);
+    if (followed.answer_of(known) == answer::fails) {
       smallest = {cone, &known};
       std::erase_if(suspects, std::not_fn(is_inside));
       std::erase_if(tips, std::not_fn(is_inside));
     } else if (known.seen().ran()) {
       std::erase_if(suspects, is_inside);
     }
-    o.narrow_to(suspects.size());
+    runs.narrow_to(suspects.size());
   }
-  for (const unit u : suspects | std::views::reverse | std::views::take(most_alone)) {
-    if (const record& alone = w.probe({u}); w.answer_of(alone) == answer::fails) return failing_set{{u}, &alone};
+  for (const unit u : suspects | std::views::reverse | std::views::take(thrift::singles)) {
+    if (const record& alone = followed.probe({u}); followed.answer_of(alone) == answer::fails)
+      return failing_set{{u}, &alone};
   }
-  return narrow_back(w, *smallest);
+  return narrow_back(followed, *smallest);
 }
 
 }  // namespace culprit::detail

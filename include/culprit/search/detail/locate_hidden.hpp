@@ -1,8 +1,8 @@
 #pragma once
 
 #include <array>
+#include <culprit/search/detail/lead.hpp>
 #include <culprit/search/detail/locate_by_cones.hpp>
-#include <culprit/search/detail/replayer.hpp>
 #include <range/v3/algorithm/reverse.hpp>
 #include <range/v3/algorithm/stable_partition.hpp>
 
@@ -24,12 +24,12 @@ inline unit_list checkpoints(const unit_graph& graph, const unit_list& scope, st
 }
 
 /// `wrong` is the first unit that was seen wrong; `right` are units that were seen right.
-inline std::optional<failing_set> narrow_window(const symptom& w, const unit_list& scope, unit wrong,
+inline std::optional<failing_set> narrow_window(const symptom& followed, const unit_list& scope, unit wrong,
                                                 const unit_list& right) {
-  unit_list line = walk_back(w.runs().units(), scope, wrong, false);
+  unit_list line = walk_back(followed.runs().units(), scope, wrong, false);
   ranges::reverse(line);
   // What feeds a right value is likely right too, but a branch beside it is not.
-  const std::vector<bool> cleared = w.runs().units().upstream(right);
+  const std::vector<bool> cleared = followed.runs().units().upstream(right);
   const auto known_right = static_cast<std::size_t>(
       ranges::stable_partition(line, [&](unit u) -> bool { return cleared[u]; }) - line.begin());
   line.push_back(wrong);
@@ -37,27 +37,27 @@ inline std::optional<failing_set> narrow_window(const symptom& w, const unit_lis
   for (std::size_t lookback = 12;; lookback *= 8) {
     const std::size_t start = known_right - std::min(known_right, lookback);
     const unit_list window(line.begin() + static_cast<std::ptrdiff_t>(start), line.end());
-    if (lookback == 12 || w.test(window)) {
-      if (const auto prefix = shortest_prefix(w, window, known_right - start)) return narrow_back(w, *prefix);
+    if (lookback == 12 || followed.test(window)) {
+      if (const auto prefix = shortest_prefix(followed, window, known_right - start))
+        return narrow_back(followed, *prefix);
       // The window should have failed: see whether it does so only now and then.
-      w.test(window, w.runs().flaky_passes);
+      followed.test(window, followed.runs().flaky_passes);
     }
     if (start == 0) break;
   }
-  if (!w.test(scope)) return std::nullopt;
-  const auto prefix = shortest_prefix(w, scope, 0);
-  return prefix ? narrow_back(w, *prefix) : std::nullopt;
+  if (!followed.test(scope)) return std::nullopt;
+  const auto prefix = shortest_prefix(followed, scope, 0);
+  return prefix ? narrow_back(followed, *prefix) : std::nullopt;
 }
 
 /// The smallest set of `scope` that the log shows to fail, if it is small: another search may have left one.
-inline std::optional<failing_set> small_failing_set(const symptom& w, const unit_list& scope) {
-  constexpr std::size_t small = 32;
+inline std::optional<failing_set> small_failing_set(const symptom& followed, const unit_list& scope) {
   std::optional<failing_set> best;
-  for (const auto& [key, known] : w.runs().log.records()) {
-    if (known.endings.empty() || key.first.size() > small || !w.shows(known.main())) continue;
-    unit_list units = w.runs().units().touched_by(key.first);
+  for (const auto& [key, known] : followed.runs().log.records()) {
+    if (known.endings.empty() || key.first.size() > thrift::small_set || !followed.shows(known.main())) continue;
+    unit_list units = followed.runs().units().touched_by(key.first);
     if (units.size() < (best ? best->units.size() : scope.size()) && std::ranges::includes(scope, units) &&
-        w.runs().key_of(units) == key)
+        followed.runs().key_of(units) == key)
       best = {std::move(units), &known};
   }
   return best;
@@ -65,38 +65,39 @@ inline std::optional<failing_set> small_failing_set(const symptom& w, const unit
 
 /// Guesses the units behind a wrong value that a trace does not show. It exposes only a few values, so that most
 /// fusions survive and the first wrong one gives a window.
-/// Requires: `scope` is thought to fail with a wrong value.
-inline std::optional<failing_set> locate_hidden(const symptom& w, const replayer& replay, const unit_list& scope) {
+inline std::optional<failing_set> locate_hidden(const lead& given) {
+  const symptom& followed = given.followed;
+  const unit_list& scope = given.scope;
   struct spacing {
     std::size_t period, first, leeway;
   };
-  oracle& o = w.runs();
-  if (const auto known = small_failing_set(w, scope)) return known;
-  const std::vector<node_id> ops = o.units().ops(scope);
+  oracle& runs = followed.runs();
+  if (const auto known = small_failing_set(followed, scope)) return known;
+  const std::vector<node_id> ops = runs.units().ops(scope);
   const auto or_by_cones = [&](const std::optional<failing_set>& found) {
-    return found || !w.cuts().has_met_refusal() ? found : locate_by_cones(w, scope);
+    return found || !followed.cuts().has_met_refusal() ? found : locate_by_cones(followed, scope);
   };
   for (const auto [period, first, leeway] : std::array<spacing, 3>{{{8, 7, 2}, {12, 5, 0}, {60, 38, 0}}}) {
     if (scope.size() < 2 * period) break;
-    unit_list points = checkpoints(o.units(), scope, period, first, leeway);
+    unit_list points = checkpoints(runs.units(), scope, period, first, leeway);
     std::erase_if(points, [&](unit u) {
-      return ranges::any_of(replay.alone(u).outputs, [&](value_id v) { return w.cuts().is_to_avoid(v); });
+      return ranges::any_of(given.replay.alone(u).outputs, [&](value_id v) { return followed.cuts().is_to_avoid(v); });
     });
-    std::vector<value_id> exposed = sinks(o.graph(), ops);
-    for (const unit u : points) replay.add_results(u, exposed);
+    std::vector<value_id> exposed = sinks(runs.graph(), ops);
+    for (const unit u : points) given.replay.add_results(u, exposed);
     sort_unique(exposed);
-    const record& known = w.probe_exposing({ops, std::move(exposed)});
-    if (w.answer_of(known) == answer::refused) return locate_by_cones(w, scope);
-    const std::optional<unit> wrong = w.first_wrong(known.seen());
+    const record& known = followed.probe(scope, 1, std::move(exposed));
+    if (followed.answer_of(known) == answer::refused) return locate_by_cones(followed, scope);
+    const std::optional<unit> wrong = followed.first_wrong(known.seen());
     if (!wrong) continue;
     std::erase_if(points, [&](unit u) { return u >= *wrong; });
-    return or_by_cones(narrow_window(w, scope, *wrong, points));
+    return or_by_cones(narrow_window(followed, scope, *wrong, points));
   }
-  const auto whole = w.test(scope);
+  const auto whole = followed.test(scope);
   if (!whole) return std::nullopt;
-  w.recheck(*whole);
-  if (w.cuts().has_met_refusal()) return locate_by_cones(w, scope);
-  return narrow_window(w, scope, w.first_wrong(whole->probe->seen()).value_or(scope.back()), {});
+  followed.recheck(*whole);
+  if (followed.cuts().has_met_refusal()) return locate_by_cones(followed, scope);
+  return narrow_window(followed, scope, followed.first_wrong(whole->probe->seen()).value_or(scope.back()), {});
 }
 
 }  // namespace culprit::detail

@@ -1,62 +1,61 @@
 #pragma once
 
+#include <culprit/search/detail/lead.hpp>
 #include <culprit/search/detail/narrowing.hpp>
-#include <culprit/search/detail/replayer.hpp>
 #include <range/v3/algorithm/stable_partition.hpp>
 
 namespace culprit::detail {
 
 /// One probe of `units`. The suspect is judged on the inputs that it really got, so other faults do not count.
-inline bool goes_wrong_once(const symptom& w, const replayer& replay, const unit_list& units, unit suspect) {
-  oracle& o = w.runs();
+inline bool goes_wrong_once(const symptom& followed, const replayer& replay, const unit_list& units, unit suspect) {
+  oracle& runs = followed.runs();
   const region_ids own = replay.alone(suspect);
-  std::vector<node_id> ops = o.units().ops(units);
-  std::vector<value_id> exposed = sinks(o.graph(), ops);
+  std::vector<node_id> ops = runs.units().ops(units);
+  std::vector<value_id> exposed = sinks(runs.graph(), ops);
   append(exposed, own.outputs);
   for (const value_id v : own.inputs) {
-    if (ranges::binary_search(ops, o.graph().producer(v))) exposed.push_back(v);
+    if (ranges::binary_search(ops, runs.graph().producer(v))) exposed.push_back(v);
   }
   sort_unique(exposed);
-  record once(cut(o.graph(), std::move(ops), std::move(exposed)));
-  o.answer(once);
-  w.check_revision();
+  record once(cut(runs.graph(), std::move(ops), std::move(exposed)));
+  runs.answer(once);
+  followed.check_revision();
   const auto added = once.seen().ran() ? replay.added_error(own, once.seen().differing()) : std::nullopt;
-  return added && !added->passed && w.noise().is_exceeded_by_one(*added);
+  return added && !added->passed && followed.noise().is_exceeded_by_one(*added);
 }
 
 /// For two units that go wrong only with the value between them exposed. If the second overwrites that value,
 /// another reader of it shows so.
-inline std::optional<failing_set> with_later_reader(const symptom& w, const unit_list& pair) {
-  constexpr std::size_t most_tries = 4;
-  const auto readers = w.runs().units().readers(pair.front());
+inline std::optional<failing_set> with_later_reader(const symptom& followed, const unit_list& pair) {
+  const auto readers = followed.runs().units().readers(pair.front());
   if (std::ranges::count(readers, pair.back()) == 0) return std::nullopt;
   std::size_t tries = 0;
   for (const unit reader : readers | std::views::reverse) {
-    if (reader == pair.back() || !w.is_usable(reader) || ++tries > most_tries) continue;
-    if (auto group = w.test(joined(pair, {&reader, 1}))) return group;
+    if (reader == pair.back() || !followed.is_usable(reader) || ++tries > thrift::tries) continue;
+    if (auto group = followed.test(joined(pair, {&reader, 1}))) return group;
   }
   return std::nullopt;
 }
 
 /// Guesses what a unit needs beside it to go wrong.
-/// Requires: it was wrong in a trace of `scope`, and is right alone.
-inline std::optional<failing_set> locate_partners(const symptom& w, const replayer& replay, const unit_list& scope,
-                                                  unit suspect) {
-  oracle& o = w.runs();
-  const graph_index& graph = o.graph();
-  const region_ids own = replay.alone(suspect);
+inline std::optional<failing_set> locate_partners(const lead& given) {
+  const symptom& followed = given.followed;
+  const unit suspect = given.suspect;
+  oracle& runs = followed.runs();
+
   const auto goes_wrong_among = [&](const unit_list& units) {
-    for (std::size_t run = 0, patience = o.passes_needed(); run < patience; ++run) {
-      if (goes_wrong_once(w, replay, units, suspect)) return true;
+    for (std::size_t run = 0, patience = runs.passes_needed(); run < patience; ++run) {
+      if (goes_wrong_once(followed, given.replay, units, suspect)) return true;
     }
     return false;
   };
 
-  unit_list pool = walk_back(o.units(), scope, suspect, true);
-  const std::vector<bool> upstream = o.units().upstream({&suspect, 1});
+  unit_list pool = walk_back(runs.units(), given.scope, suspect, true);
+  const std::vector<bool> upstream = runs.units().upstream({&suspect, 1});
+  const region_ids own = given.replay.alone(suspect);
   unit_list sharing;
   for (const node_id constant : own.constants) {
-    for_each_reader(graph, constant, [&](node_id reader) { sharing.push_back(o.units().of(reader)); });
+    for_each_reader(runs.graph(), constant, [&](node_id reader) { sharing.push_back(runs.units().of(reader)); });
   }
   sort_unique(sharing);
   const auto likely_end =
@@ -77,8 +76,17 @@ inline std::optional<failing_set> locate_partners(const symptom& w, const replay
     if (bound == left.size() || !fails(left.size())) return std::nullopt;
     return first_where(bound + 1, left.size(), fails);
   };
-  if (auto group = gather_partners(w, {suspect}, pool, reach)) return group;
-  return together.empty() ? std::nullopt : with_later_reader(w, together);
+  if (auto group = gather_partners(followed, {suspect}, pool, reach)) return group;
+  return together.empty() ? std::nullopt : with_later_reader(followed, together);
+}
+
+/// Guesses the nodes that scale the suspect's small error up.
+inline std::optional<failing_set> locate_amplified(const lead& given) {
+  const std::vector<bool> reached = given.followed.runs().units().downstream({&given.suspect, 1});
+  unit_list path = given.scope;
+  std::erase_if(path, [&](unit u) { return !reached[u]; });
+  const auto prefix = path.empty() ? std::nullopt : shortest_prefix(given.followed, path, 0);
+  return prefix ? narrow_back(given.followed, *prefix) : std::nullopt;
 }
 
 }  // namespace culprit::detail

@@ -11,10 +11,10 @@ namespace culprit::detail {
 class member_check {
  public:
   /// `seen` is a probe of the group that exposed every member's results.
-  member_check(const symptom& w, const replayer& replay, const observation& seen)
-      : symptom_(w),
+  member_check(const symptom& followed, const replayer& replay, const observation& seen)
+      : followed_(followed),
         replay_(replay),
-        oracle_(w.runs()),
+        oracle_(followed.runs()),
         graph_(oracle_.graph()),
         group_(seen.result.region->ops),
         held_(seen.differing()) {}
@@ -38,7 +38,7 @@ class member_check {
         given.size() == written->size() ? again : reference.rerun(alone, reference.gather(alone.inputs, given));
     if (!expected) return false;
     const judgement added = replay_.judge(alone.ops, alone.outputs, *expected, reference.gather(alone.outputs, held_));
-    if (added.passed || !symptom_.noise().is_exceeded_by_one(added)) return false;
+    if (added.passed || !followed_.noise().is_exceeded_by_one(added)) return false;
     // A writer may give the right result and yet not write it, which its reader is not to blame for.
     if (written->empty()) return true;
     record once(alone, *written);
@@ -85,7 +85,7 @@ class member_check {
     return out;
   }
 
-  const symptom& symptom_;
+  const symptom& followed_;
   const replayer& replay_;
   oracle& oracle_;
   const graph_index& graph_;

@@ -39,53 +39,53 @@ inline unit_list likeliest_partners(const unit_graph& graph, const unit_list& un
 /// Finds what `required` needs from `pool`, which is in order of likelihood. `reach(required, pool)`
 /// gives the length of the shortest prefix of the pool that makes them fail.
 template <class Reach>
-std::optional<failing_set> gather_partners(const symptom& w, unit_list required, unit_list pool, const Reach& reach) {
-  constexpr std::size_t few = 8;
+std::optional<failing_set> gather_partners(const symptom& followed, unit_list required, unit_list pool,
+                                           const Reach& reach) {
   for (bool first = true;; first = false) {
     const std::optional<std::size_t> length = reach(required, pool);
     if (!length) return std::nullopt;
     // When nearly all of them are needed, dropping them one by one is quicker than bisecting.
     const bool dense = !first && *length + 2 >= pool.size();
     pool.resize(*length);
-    if (pool.size() <= few || dense) {
-      if (auto all = w.test(joined(required, pool))) return all;
+    if (pool.size() <= thrift::few_partners || dense) {
+      if (auto all = followed.test(joined(required, pool))) return all;
     }
     if (pool.empty()) return std::nullopt;
     required = joined(std::move(required), std::span(pool).last(1));
     pool.pop_back();
-    if (auto group = w.test(required)) return group;
+    if (auto group = followed.test(required)) return group;
     // Three or more nodes apart are rarer than a flaky one.
-    if (const auto all = w.test(joined(required, pool), w.runs().flaky_passes)) w.recheck(*all);
+    if (const auto all = followed.test(joined(required, pool), followed.runs().flaky_passes)) followed.recheck(*all);
   }
 }
 
 /// For a set whose last unit is needed. Fused nodes are neighbours, so the steps start small.
-inline std::optional<failing_set> narrow_back(const symptom& w, const failing_set& known) {
-  const unit last = w.first_wrong(known.probe->seen()).value_or(known.units.back());
+inline std::optional<failing_set> narrow_back(const symptom& followed, const failing_set& known) {
+  const unit last = followed.first_wrong(known.probe->seen()).value_or(known.units.back());
   // Each failing try would cost a time-out, so the steps are shorter.
-  const std::size_t doubling_ends = w.kind() == status::timeout ? SIZE_MAX : 4;
+  const std::size_t doubling_ends = followed.kind() == status::timeout ? SIZE_MAX : 4;
   const auto reach = [&](const unit_list& required, const unit_list& pool) -> std::optional<std::size_t> {
     const auto fails = [&](std::size_t length) {
-      return w.test(joined(required, std::span(pool).first(length))).has_value();
+      return followed.test(joined(required, std::span(pool).first(length))).has_value();
     };
     std::size_t low = 0;
     for (std::size_t length = 1; length < pool.size(); length *= length < doubling_ends ? 2 : 4) {
       if (fails(length)) return first_where(low + 1, length, fails);
       low = length;
-      if (length == 4) w.recheck(known);
+      if (length == 4) followed.recheck(known);
     }
     return first_where(std::min(low + 1, pool.size()), pool.size(), fails);
   };
-  auto group = gather_partners(w, {last}, likeliest_partners(w.runs().units(), known.units, last), reach);
-  constexpr std::size_t affordable = 64;
-  if (!group && known.units.size() <= affordable) return known;
+  auto group = gather_partners(followed, {last}, likeliest_partners(followed.runs().units(), known.units, last), reach);
+  if (!group && known.units.size() <= thrift::affordable) return known;
   return group;
 }
 
 /// The shortest failing prefix of `line`, which is thought to be longer than `hint`.
-inline std::optional<failing_set> shortest_prefix(const symptom& w, std::span<const unit> line, std::size_t hint) {
+inline std::optional<failing_set> shortest_prefix(const symptom& followed, std::span<const unit> line,
+                                                  std::size_t hint) {
   const auto prefix = [&](std::size_t length) {
-    return w.test({line.begin(), line.begin() + static_cast<std::ptrdiff_t>(length)});
+    return followed.test({line.begin(), line.begin() + static_cast<std::ptrdiff_t>(length)});
   };
   const auto fails = [&](std::size_t length) { return prefix(length).has_value(); };
   std::size_t length = first_where(hint + 1, line.size(), fails);

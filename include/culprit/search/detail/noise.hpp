@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <culprit/judge/comparator.hpp>
+#include <culprit/probe/detail/numbers.hpp>
 
 namespace culprit::detail {
 
@@ -24,9 +25,6 @@ struct noise_floor {
   bool blames_rounding = false;  // as the classic policies do, which go by the rule alone
   double coarse_level = 0;       // that of an ordinary coarse op
 
-  static constexpr double highest_level = 0.02;  // a little above int8's
-  static constexpr double always_wrong = 0.05;
-
   [[nodiscard]] bool is_exceeded_by_one(const judgement& j) const { return j.error > limit(j, 1); }
   /// Along a path of nodes, rounding adds up.
   [[nodiscard]] bool is_exceeded_by_many(const judgement& j) const { return j.error > limit(j, 16); }
@@ -35,8 +33,8 @@ struct noise_floor {
   [[nodiscard]] double limit(const judgement& j, double times) const {
     if (blames_rounding) return -1;
     const double usual = j.coarse_rounding == 0 ? level : std::max({level, coarse_level, j.coarse_rounding});
-    return std::max(j.rounding,
-                    std::min(std::max(always_wrong, 4 * times * usual), times * std::max(16 * usual, j.rounding)));
+    return std::max(j.rounding, std::min(std::max(sound::always_wrong, 4 * times * usual),
+                                         times * std::max(16 * usual, j.rounding)));
   }
 };
 

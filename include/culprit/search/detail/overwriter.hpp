@@ -22,12 +22,17 @@ struct overwrite {
 class overwriter_check {
  public:
   /// `exposed` is a probe of the failing group that exposed every member's results.
-  overwriter_check(const symptom& w, const replayer& replay, const unit_list& group, const record& exposed)
-      : symptom_(w), replay_(replay), oracle_(w.runs()), units_(oracle_.units()), group_(group), exposed_(exposed) {}
+  overwriter_check(const symptom& followed, const replayer& replay, const unit_list& group, const record& exposed)
+      : followed_(followed),
+        replay_(replay),
+        oracle_(followed.runs()),
+        units_(oracle_.units()),
+        group_(group),
+        exposed_(exposed) {}
 
   [[nodiscard]] std::optional<overwrite> find() const {
-    if (!symptom_.follows_mismatch() || oracle_.is_unsteady || !symptom_.shows(exposed_.main())) return std::nullopt;
-    const unit_list wrong = symptom_.wrong_units(exposed_.seen());
+    if (!followed_.follows_mismatch() || oracle_.is_unsteady || !followed_.shows(exposed_.main())) return std::nullopt;
+    const unit_list wrong = followed_.wrong_units(exposed_.seen());
     if (wrong.size() + 1 != group_.size()) return std::nullopt;
     const unit writer = *std::ranges::find_if(group_, [&](unit u) { return !ranges::binary_search(wrong, u); });
     if (const auto victim = spoiled_after_use(writer, wrong)) return overwrite{writer, {*victim}};
@@ -37,7 +42,7 @@ class overwriter_check {
  private:
   [[nodiscard]] bool is_right_for_its_inputs(unit u) const {
     const auto added = replay_.added_error(replay_.alone(u), exposed_.seen().differing());
-    return added && (added->passed || !symptom_.noise().is_exceeded_by_one(*added));
+    return added && (added->passed || !followed_.noise().is_exceeded_by_one(*added));
   }
 
   /// An operand that ends wrong, though the writer's result shows that it was right. Its readers only pass that on.
@@ -47,7 +52,7 @@ class overwriter_check {
     const region_ids own = replay_.alone(writer);
     if (std::ranges::count(own.inputs, victim) == 0) return std::nullopt;
     const auto added = replay_.added_error(own, exposed_.seen().differing());
-    const bool is_shown = added && !added->passed && symptom_.noise().is_exceeded_by_many(*added) &&
+    const bool is_shown = added && !added->passed && followed_.noise().is_exceeded_by_many(*added) &&
                           std::ranges::all_of(wrong, [&](unit u) { return u == maker || is_right_for_its_inputs(u); });
     return is_shown ? std::optional(victim) : std::nullopt;
   }
@@ -67,7 +72,7 @@ class overwriter_check {
     const graph_index& graph = oracle_.graph();
     unit_list out;
     const auto offer = [&](unit u) {
-      if (u != writer && u != bystander && std::ranges::count(out, u) == 0 && symptom_.is_usable(u)) out.push_back(u);
+      if (u != writer && u != bystander && std::ranges::count(out, u) == 0 && followed_.is_usable(u)) out.push_back(u);
     };
     for (const value_id v : values_at(bystander)) {
       const auto maker = is_computed(graph, v) ? std::optional(units_.of(graph.producer(v))) : std::nullopt;
@@ -80,8 +85,7 @@ class overwriter_check {
           offer(units_.of(reader));
       }
     }
-    constexpr std::size_t most = 4;
-    out.resize(std::min(out.size(), most));
+    out.resize(std::min(out.size(), thrift::tries));
     const std::size_t related = out.size();
     for (unit u = writer; bystander < writer && out.size() == related && u-- > 0;) {
       if (oracle_.candidate().is_supported(units_.members(u))) offer(u);
@@ -101,21 +105,21 @@ class overwriter_check {
   }
 
   [[nodiscard]] const record& probe_exposed(unit one, unit other) const {
-    const std::vector<node_id> ops = units_.ops(joined({one}, {&other, 1}));
-    return symptom_.probe_exposing({ops, observable(oracle_.graph(), ops)});
+    const unit_list both = joined({one}, {&other, 1});
+    return followed_.probe(both, 1, observable(oracle_.graph(), units_.ops(both)));
   }
 
   [[nodiscard]] std::optional<overwrite> by_second_bystander(unit writer, unit bystander) const {
-    const cost_model cost(symptom_.kind());
+    const cost_model cost(followed_.kind());
     for (const unit other : stand_ins(writer, bystander)) {
       const record& beside = probe_exposed(writer, other);
-      if (!symptom_.shows(beside.main()) || symptom_.wrong_units(beside.seen()) != unit_list{other}) continue;
+      if (!followed_.shows(beside.main()) || followed_.wrong_units(beside.seen()) != unit_list{other}) continue;
       const record& apart = probe_exposed(bystander, other);
-      if (symptom_.answer_of(apart) != answer::passes) continue;
+      if (followed_.answer_of(apart) != answer::passes) continue;
       // A flaky fault of the other unit's own would look the same.
-      symptom_.insist(beside, cost.group_failures());
+      followed_.insist(beside, cost.group_failures());
       for (std::size_t run = apart.counts().runs(); run < cost.member_passes() && !oracle_.is_unsteady; ++run)
-        static_cast<void>(symptom_.fails_again(apart));
+        static_cast<void>(followed_.fails_again(apart));
       if (oracle_.is_unsteady) break;
       return overwrite{writer,
                        victims_among(writer, bystander, other),
@@ -124,7 +128,7 @@ class overwriter_check {
     return std::nullopt;
   }
 
-  const symptom& symptom_;
+  const symptom& followed_;
   const replayer& replay_;
   oracle& oracle_;
   const unit_graph& units_;

@@ -13,7 +13,7 @@ class pass_search {
  public:
   using names = std::vector<std::string>;
 
-  explicit pass_search(oracle& o) : oracle_(o) {}
+  explicit pass_search(oracle& runs) : oracle_(runs) {}
 
   /// The passes without which a failing region passes `passes_needed` times: none if no choice that was tried helps,
   /// and nothing if the candidate has no passes.

@@ -10,7 +10,7 @@ namespace culprit::detail {
 /// The work that the reference does on the candidate's values. None of it costs a probe.
 class replayer {
  public:
-  explicit replayer(oracle& o) : oracle_(o), graph_(o.graph()), units_(o.units()) {}
+  explicit replayer(oracle& runs) : oracle_(runs), graph_(runs.graph()), units_(runs.units()) {}
 
   /// What can be exposed of a unit without cutting into it.
   void add_results(unit u, std::vector<value_id>& out) const {

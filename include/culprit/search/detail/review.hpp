@@ -1,6 +1,6 @@
 #pragma once
 
-#include <culprit/search/detail/locate_error.hpp>
+#include <culprit/search/detail/locators.hpp>
 #include <culprit/search/detail/search_context.hpp>
 #include <vector>
 
@@ -41,19 +41,20 @@ class suspect_review {
     if (units.empty()) return false;
     const record& known = context_.mismatch.probe(units);
     if (!known.result().failed()) return false;
-    const std::size_t before = context_.standings.healed_count();
+    headway did = headway::stuck;
     for (std::optional<failing_set> next{{units, &known}}; next;) {
-      const symptom w = context_.mismatch.following(next->probe->main().symptom);
-      next = context_.enter(w, context_.examine(w, narrowed(w, *next)), known.result().kind);
+      const symptom followed = context_.mismatch.following(next->probe->main().symptom);
+      const examination result = context_.examine(followed, narrowed(followed, *next));
+      did |= context_.enter(followed, result, known.result().kind);
+      next = cause_behind(result);
     }
-    return context_.standings.healed_count() > before || !context_.out.obstacle.empty();
+    return is_decisive(did);
   }
 
-  static failing_set narrowed(const symptom& w, const failing_set& wide) {
-    constexpr std::size_t few = 4;
-    if (wide.units.size() <= few) return wide;
-    if (w.follows_mismatch()) return narrow_back(w, wide).value_or(wide);
-    return locate_error(w, wide.units, [](const record&) { return false; }).value_or(wide);
+  [[nodiscard]] failing_set narrowed(const symptom& followed, const failing_set& wide) const {
+    if (wide.units.size() <= thrift::few_units) return wide;
+    if (followed.follows_mismatch()) return narrow_back(followed, wide).value_or(wide);
+    return locate({clue::error, followed, context_.replay, wide.units}).value_or(wide);
   }
 
   search_context context_;

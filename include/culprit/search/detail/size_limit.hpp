@@ -5,25 +5,22 @@
 
 namespace culprit::detail {
 
-/// A group of more units than this is taken for a limit of the backend, and not for a fault of its nodes.
-inline constexpr std::size_t largest_group = 16;
-
 /// Up to `count` units that have no edge to the group, those that were seen to pass first.
-inline unit_list unrelated_units(const symptom& w, const unit_list& group, std::size_t count) {
-  oracle& o = w.runs();
+inline unit_list unrelated_units(const symptom& followed, const unit_list& group, std::size_t count) {
+  oracle& runs = followed.runs();
   const auto is_member = [&](unit u) { return ranges::binary_search(group, u); };
   unit_list out;
   const auto offer = [&](unit u) {
-    if (out.size() < count && w.is_usable(u) && !is_member(u) && std::find(out.begin(), out.end(), u) == out.end() &&
-        !ranges::any_of(o.units().sources(u), is_member) && !ranges::any_of(o.units().readers(u), is_member) &&
-        o.candidate().is_supported(o.units().members(u)))
+    if (out.size() < count && followed.is_usable(u) && !is_member(u) &&
+        std::find(out.begin(), out.end(), u) == out.end() && !ranges::any_of(runs.units().sources(u), is_member) &&
+        !ranges::any_of(runs.units().readers(u), is_member) && runs.candidate().is_supported(runs.units().members(u)))
       out.push_back(u);
   };
-  for (const logged_run& run : o.log.runs()) {
+  for (const logged_run& run : runs.log.runs()) {
     for (std::size_t i = 0; run.symptom == no_symptom && out.size() < count && i < run.region->ops.size(); ++i)
-      offer(o.units().of(run.region->ops[i]));
+      offer(runs.units().of(run.region->ops[i]));
   }
-  for (unit u = 0; out.size() < count && u < o.units().size(); ++u) offer(u);
+  for (unit u = 0; out.size() < count && u < runs.units().size(); ++u) offer(u);
   return out;
 }
 
@@ -33,21 +30,21 @@ struct swap_trial {
   bool survived = false;            // it stayed with each that could be tried
 };
 
-inline swap_trial swap_member(const symptom& w, const unit_list& group, unit member) {
+inline swap_trial swap_member(const symptom& followed, const unit_list& group, unit member) {
   // Several, since one may have a fault of its own, or be refused.
-  constexpr std::size_t enough_failures = 3, most_tries = 8;
   std::size_t failures = 0;
-  for (const unit other : unrelated_units(w, group, most_tries)) {
-    const record& known = w.probe(joined(without(group, member), {&other, 1}));
-    if (w.answer_of(known) == answer::passes) return {.passing = &known};
-    if (w.answer_of(known) == answer::fails && ++failures == enough_failures) break;
+  for (const unit other : unrelated_units(followed, group, thrift::singles)) {
+    const record& known = followed.probe(joined(without(group, member), {&other, 1}));
+    if (followed.answer_of(known) == answer::passes) return {.passing = &known};
+    if (followed.answer_of(known) == answer::fails && ++failures == sound::failing_swaps) break;
   }
   return {.survived = failures > 0};
 }
 
 /// Whether the set passes without a member, and fails again with any other op in its place.
-inline bool fails_for_its_size(const symptom& w, const failing_set& set, unit member) {
-  return w.ask(without(set.units, member)) == answer::passes && swap_member(w, set.units, member).survived;
+inline bool fails_for_its_size(const symptom& followed, const failing_set& set, unit member) {
+  return followed.answer_of(followed.probe(without(set.units, member))) == answer::passes &&
+         swap_member(followed, set.units, member).survived;
 }
 
 }  // namespace culprit::detail

@@ -27,8 +27,8 @@ inline unit_list without(unit_list units, unit dropped) {
 }
 
 /// Whether it is one unit, and a trace has shown that to be wrong.
-inline bool is_pinned(const oracle& o, const unit_list& units) {
-  return units.size() == 1 && ranges::any_of(o.log.runs(), [&](const logged_run& run) {
+inline bool is_pinned(const oracle& runs, const unit_list& units) {
+  return units.size() == 1 && ranges::any_of(runs.log.runs(), [&](const logged_run& run) {
            return ranges::binary_search(run.pinned, units.front());
          });
 }
@@ -42,8 +42,8 @@ enum class answer : std::uint8_t { fails, passes, refused, other_failure };
 class symptom {
  public:
   /// `is_usable` says which units a region may be widened by.
-  symptom(oracle& o, cut_planner& cuts, const noise_floor& noise, std::function<bool(unit)> is_usable)
-      : oracle_(o), cuts_(cuts), noise_(noise), is_usable_(std::move(is_usable)) {}
+  symptom(oracle& runs, cut_planner& cuts, const noise_floor& noise, std::function<bool(unit)> is_usable)
+      : oracle_(runs), cuts_(cuts), noise_(noise), is_usable_(std::move(is_usable)) {}
 
   [[nodiscard]] oracle& runs() const { return oracle_; }
   [[nodiscard]] cut_planner& cuts() const { return cuts_; }
@@ -62,11 +62,10 @@ class symptom {
   /// From here on, it is only what the oracle learns later that throws answers_revised.
   void start_afresh() { revision_ = oracle_.revision; }
 
-  const record& probe(const unit_list& units, std::size_t passes = 1) const {
-    return probe_exposing(oracle_.key_of(units), passes);
-  }
-
-  const record& probe_exposing(region_key key, std::size_t passes = 1) const {
+  /// How a search runs the candidate. Unless told which values to expose, it exposes only the sinks.
+  const record& probe(const unit_list& units, std::size_t passes = 1, std::vector<value_id> exposed = {}) const {
+    region_key key =
+        exposed.empty() ? oracle_.key_of(units) : region_key(oracle_.units().ops(units), std::move(exposed));
     const record& known = oracle_.probe(std::move(key), std::max(passes, oracle_.passes_needed()));
     check_revision();
     if (oracle_.is_refusal(known.main()) && !shows(known.main())) cuts_.note_refusal(*known.region);
@@ -97,17 +96,12 @@ class symptom {
     return oracle_.is_refusal(known.main()) ? answer::refused : answer::other_failure;
   }
 
-  [[nodiscard]] answer ask(const unit_list& units, std::size_t passes = 1) const {
-    return answer_of(probe(units, passes));
-  }
-
   /// For locators. Where a cut is refused it takes in more units, so the set may be wider than was asked for.
   /// The units may come in any order.
   std::optional<failing_set> test(unit_list units, std::size_t passes = 1) const {
     if (units.empty()) return std::nullopt;
     sort_unique(units);
-    constexpr std::size_t most_tries = 4, few_values = 4;
-    for (std::size_t tries = 0; tries < most_tries; ++tries) {
+    for (std::size_t tries = 0; tries < thrift::tries; ++tries) {
       if (cuts_.has_met_refusal())
         units = cuts_.widened(std::move(units), is_usable_, [&](value_id v) { return cuts_.is_to_avoid(v); });
       const record& known = probe(units, passes);
@@ -122,7 +116,7 @@ class symptom {
       const auto is_suspect = [&](value_id v) {
         return ranges::any_of(untried, [&](value_id one) { return one == v; });
       };
-      if (untried.size() <= few_values) units = cuts_.widened(std::move(units), is_usable_, is_suspect);
+      if (untried.size() <= thrift::tries) units = cuts_.widened(std::move(units), is_usable_, is_suspect);
     }
     return std::nullopt;
   }

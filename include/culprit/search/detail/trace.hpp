@@ -38,8 +38,8 @@ struct trace {
         2 * static_cast<std::size_t>(std::ranges::count(entries, true, &entry::is_biased)) > float_units;
     std::vector<double> errors;
     for (const entry& e : entries) {
-      if (e.added.floating && e.added.error <= noise_floor::highest_level &&
-          (e.added.coarse_rounding > 0) == of_coarse_ops && (!e.is_biased || truncates))
+      if (e.added.floating && e.added.error <= sound::highest_noise && (e.added.coarse_rounding > 0) == of_coarse_ops &&
+          (!e.is_biased || truncates))
         errors.push_back(e.added.error);
     }
     const std::size_t rank = std::max<std::size_t>(5, float_units / 4);
@@ -51,7 +51,7 @@ struct trace {
 
 /// One probe. The reference then recomputes each unit that was handed a differing value, from the candidate's
 /// own inputs to it, which tells the unit that made an error from those that inherited it.
-inline trace run_trace(oracle& o, const replayer& replay, unit_list scope) {
+inline trace run_trace(oracle& runs, const replayer& replay, unit_list scope) {
   trace out;
   std::vector<value_id> exposed;
   std::vector<std::size_t> ends;
@@ -59,12 +59,12 @@ inline trace run_trace(oracle& o, const replayer& replay, unit_list scope) {
     replay.add_results(u, exposed);
     ends.push_back(exposed.size());
   }
-  record probe(cut(o.graph(), o.units().ops(scope), std::move(exposed)));
+  record probe(cut(runs.graph(), runs.units().ops(scope), std::move(exposed)));
   probe.is_trace = true;
-  o.answer(probe);
+  runs.answer(probe);
   out.seen = probe.seen();
   out.run = probe.main().runs.front();
-  out.is_refused = o.is_refusal(probe.main());
+  out.is_refused = runs.is_refusal(probe.main());
   out.scope = std::move(scope);
   if (!out.seen.ran()) return out;
   out.differing = out.seen.differing();
@@ -73,11 +73,12 @@ inline trace run_trace(oracle& o, const replayer& replay, unit_list scope) {
   std::set<std::string> biased_kinds;
   const auto note_bias = [&](trace::entry& e, std::span<const value_id> ids, std::span<const any_value> expected) {
     // Truncating to float16's digits is rounding too, and on TF32 only the products do it.
-    if (e.added.error <= std::max(e.added.rounding, 0x1p-10) || e.added.error > noise_floor::highest_level) return;
-    e.is_biased = is_biased(o.bound(), expected.front(), o.reference().gather(ids, out.differing).front());
-    const node_id last = o.units().members(e.where).back();
+    if (e.added.error <= std::max(e.added.rounding, 0x1p-10) || e.added.error > sound::highest_noise) return;
+    e.is_biased = is_biased(runs.bound(), expected.front(), runs.reference().gather(ids, out.differing).front());
+    const node_id last = runs.units().members(e.where).back();
     if (e.is_biased)
-      biased_kinds.emplace(o.graph().op(last).empty() ? o.graph().name(last) : std::string(o.graph().op(last)));
+      biased_kinds.emplace(runs.graph().op(last).empty() ? runs.graph().name(last)
+                                                         : std::string(runs.graph().op(last)));
   };
   for (std::size_t i = 0, at = 0; i < out.scope.size(); ++i) {
     judgement total;
@@ -85,25 +86,25 @@ inline trace run_trace(oracle& o, const replayer& replay, unit_list scope) {
     out.float_units += total.floating ? 1 : 0;
     if (total.identical) continue;
     out.entries.push_back({out.scope[i], total, replayer::reads_any(replay.alone(out.scope[i]), out.differing)});
-    out.path.push_back({o.units().members(out.scope[i]).back(), 0, total.error});
+    out.path.push_back({runs.units().members(out.scope[i]).back(), 0, total.error});
     if (out.entries.back().tainted) {
       tainted.push_back(out.scope[i]);
     } else {
       const std::vector<value_id> ids = replay.alone(out.scope[i]).outputs;
-      note_bias(out.entries.back(), ids, o.reference().gather(ids));
+      note_bias(out.entries.back(), ids, runs.reference().gather(ids));
     }
   }
   replay.recompute_each(tainted, out.differing, [&](unit u, std::span<const value_id> ids, const any_value* values) {
     const auto entry = std::ranges::lower_bound(out.entries, u, {}, &trace::entry::where);
     traced_error& point = out.path[static_cast<std::size_t>(entry - out.entries.begin())];
     const std::span expected(values, values == nullptr ? 0 : ids.size());
-    entry->added = values == nullptr
-                       ? judgement{}
-                       : replay.judge(o.units().members(u), ids, expected, o.reference().gather(ids, out.differing));
+    entry->added = values == nullptr ? judgement{}
+                                     : replay.judge(runs.units().members(u), ids, expected,
+                                                    runs.reference().gather(ids, out.differing));
     note_bias(*entry, ids, expected);
     point.inherited = entry->added.identical
                           ? point.added
-                          : replay.judge(o.units().members(u), ids, o.reference().gather(ids), expected).error;
+                          : replay.judge(runs.units().members(u), ids, runs.reference().gather(ids), expected).error;
     point.added = entry->added.error;
   });
   out.biased_kinds = biased_kinds.size();
@@ -112,10 +113,10 @@ inline trace run_trace(oracle& o, const replayer& replay, unit_list scope) {
 }
 
 /// Whether the error that a unit added, apart from what it inherited, makes the outputs fail.
-inline bool is_harmful(oracle& o, const replayer& replay, const trace& t, unit u) {
+inline bool is_harmful(oracle& runs, const replayer& replay, const trace& t, unit u) {
   const region_ids region = replay.alone(u);
   const auto recomputed = replay.recompute(region, t.differing);
-  const std::vector<any_value> given = o.reference().gather(region.outputs, t.differing);
+  const std::vector<any_value> given = runs.reference().gather(region.outputs, t.differing);
   value_map wrong, right;
   for (std::size_t i = 0; i < given.size(); ++i) {
     wrong[region.outputs[i]] = given[i];
