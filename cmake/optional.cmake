@@ -2,7 +2,8 @@
 # says so; with CULPRIT_REQUIRE_ALL it is an error.
 option(CULPRIT_REQUIRE_ALL "Fail if a backend or a test library is missing" OFF)
 option(CULPRIT_WITH_ONNX "Build culprit-onnx and its tests" ON)
-option(CULPRIT_WITH_FRAMEWORKS "Build the tests and examples for ggml and LibTorch" OFF)
+option(CULPRIT_WITH_GGML "Build culprit-gguf, and the tests and the example for ggml" OFF)
+option(CULPRIT_WITH_LIBTORCH "Build the tests and the example for LibTorch" OFF)
 option(CULPRIT_WITH_THRUST "Build the Thrust tests and examples" ON)
 option(CULPRIT_WITH_CUDA "Build those that need nvcc too" ON)
 

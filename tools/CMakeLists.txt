@@ -1,6 +1,6 @@
 include_directories(.)
 
-if(CULPRIT_WITH_FRAMEWORKS)
+if(CULPRIT_WITH_GGML)
   culprit_adapter(llama ROOT GGML_ROOT HEADERS llama.h LIBRARIES llama USES culprit::ggml)
   culprit_has(has_llama culprit-gguf llama repro)
 endif()
@@ -16,9 +16,13 @@ if(CULPRIT_WITH_ONNX)
 endif()
 if(has_onnx)
   file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS onnx/*.cpp)
-  culprit_program(culprit-onnx ${tool_sources} USES culprit::opencv culprit::compiled)
-  set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
-  target_include_directories(culprit-onnx PRIVATE onnx)
+  # All but the table of backends, which the wheel compiles without OpenCV.
+  list(FILTER tool_sources EXCLUDE REGEX "backends/table.cpp$")
+  add_library(culprit-onnx-parts STATIC ${tool_sources})
+  set_target_properties(culprit-onnx-parts PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+  target_include_directories(culprit-onnx-parts PUBLIC onnx)
+  target_link_libraries(culprit-onnx-parts PUBLIC culprit::onnx culprit::compiled)
+  culprit_program(culprit-onnx onnx/backends/table.cpp USES culprit-onnx-parts culprit::opencv)
 endif()
 
 # The wheel builds these. They are listed here for clang-tidy, where nanobind is installed.

@@ -3,7 +3,6 @@
 #include <culprit/probe/prober.hpp>
 #include <culprit/search/adaptive.hpp>
 #include <culprit/search/detail/conclude.hpp>
-#include <memory>
 #include <optional>
 #include <string>
 

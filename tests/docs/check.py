@@ -38,6 +38,7 @@ FRAMEWORKS = {"libtorch": "torch", "ggml": "ggml", "onnx": "onnx|opencv"}
 CACHE = (Path(sys.argv[1]) / "CMakeCache.txt").read_text()
 HEADERS = sorted(path.relative_to(LIBRARY).as_posix() for path in LIBRARY.rglob("*.hpp"))
 HEADERS = [header for header in HEADERS if "/cuda_" not in header]  # only nvcc can compile those
+WITH_LIBTORCH = "CULPRIT_WITH_LIBTORCH:BOOL=ON" in CACHE
 
 
 def framework_of(text):
@@ -58,6 +59,8 @@ def command(text):
 
 
 def compile_text(text, *flags):
+    if framework_of(text) == "libtorch" and not WITH_LIBTORCH:
+        return ""
     done = subprocess.run([*command(text), *flags, "-xc++", "-"], input=text, capture_output=True, text=True)
     return done.stderr[:4000] if done.returncode else ""
 
@@ -149,7 +152,7 @@ def linking():
     groups = {}
     for header in HEADERS:
         groups.setdefault(framework_of(header), []).append(header)
-    return [lambda group=group: check(group) for group in groups.values()]
+    return [lambda group=group: check(group) for name, group in groups.items() if name != "libtorch" or WITH_LIBTORCH]
 
 
 def main():

@@ -2,7 +2,6 @@
 
 #include <culprit/compare/detail/tally.hpp>
 #include <culprit/compare/rules.hpp>
-#include <optional>
 
 namespace culprit::rules {
 

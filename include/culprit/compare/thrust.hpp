@@ -11,7 +11,6 @@
 #include <culprit/error.hpp>
 #include <culprit/tensor/buffer.hpp>
 #include <memory>
-#include <string>
 
 #if THRUST_DEVICE_SYSTEM == THRUST_DEVICE_SYSTEM_CUDA
 #include <cuda_bf16.h>

@@ -2,7 +2,6 @@
 
 #include <culprit/graph/indexed_graph.hpp>
 #include <functional>
-#include <numeric>
 #include <queue>
 #include <range/v3/algorithm/all_of.hpp>
 #include <utility>

@@ -26,7 +26,7 @@ namespace culprit {
 ///   name(g, node), op(g, node), attributes(g, node), value_name(g, value)   text for reports
 ///   constant_type(g, node)   the same for a constant, such as "float32[8, 8]"
 ///
-/// The compiler warns of a member with one of these names that cannot be called so.
+/// A member with one of these names that cannot be called so is a compile error.
 template <class G>
 struct graph_traits;
 

@@ -3,7 +3,6 @@
 #include <culprit/guard/errors.hpp>
 #include <culprit/isolate/detail/temporary_folder.hpp>
 #include <culprit/tensor/detail/file.hpp>
-#include <filesystem>
 #include <memory>
 
 namespace culprit {

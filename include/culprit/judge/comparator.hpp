@@ -4,7 +4,6 @@
 #include <culprit/compare/compare.hpp>
 #include <culprit/compare/detail/as_meant.hpp>
 #include <functional>
-#include <memory>
 #include <string_view>
 
 namespace culprit {

@@ -4,7 +4,6 @@
 #include <culprit/compare/compare.hpp>
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace culprit {
 

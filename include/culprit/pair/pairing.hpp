@@ -3,7 +3,6 @@
 #include <array>
 #include <culprit/graph/plan.hpp>
 #include <culprit/tensor/dtype.hpp>
-#include <map>
 #include <optional>
 
 // Two graphs, cut into corresponding pieces. The first is the reference's, and the second the candidate's.

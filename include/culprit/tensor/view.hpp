@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <culprit/error.hpp>
 #include <culprit/tensor/dims.hpp>
 #include <culprit/tensor/dtype.hpp>

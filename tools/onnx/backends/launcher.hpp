@@ -3,7 +3,6 @@
 #include <culprit/backend/samples.hpp>
 #include <culprit/isolate/isolation.hpp>
 #include <string>
-#include <vector>
 
 #include "backends/table.hpp"
 #include "request.hpp"

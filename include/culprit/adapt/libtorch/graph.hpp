@@ -7,7 +7,6 @@
 #include <culprit/graph/region.hpp>
 #include <sstream>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace culprit::detail {
 

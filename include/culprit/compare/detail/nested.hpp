@@ -4,7 +4,6 @@
 #include <culprit/tensor/detail/structure.hpp>
 #include <string>
 #include <utility>
-#include <vector>
 
 namespace culprit::detail {
 

@@ -6,7 +6,6 @@
 #include <culprit/guard/options.hpp>
 #include <culprit/judge/trial.hpp>
 #include <culprit/store/detail/made_up.hpp>
-#include <memory>
 
 namespace culprit::detail {
 

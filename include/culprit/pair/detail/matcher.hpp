@@ -324,7 +324,8 @@ class matcher {
           helps_weights = helps_weights || reads_weights(graph_.producer(results[i]));
         }
         harms = harms || (free[i] <= 4 * floor_ && forced[i] > 4 * free[i] + floor_ && forced[i] < infinity &&
-                          !is_copy(results[i], tried, other));
+                          // A follower that only hands on what was put in is no evidence either way.
+                          first_.gap(other, tried.at(results[i]), tools_.form_of(tried.at(results[i]))) > floor_);
       }
       if (other == namesake) {
         namesake_harms = harms;
@@ -351,11 +352,6 @@ class matcher {
     if (twin == pool.end()) return false;
     const std::vector<value_id> after = first_.following(*twin);
     return std::erase_if(pool, [&](value_id other) { return std::ranges::count(after, other) > 0; }) > 0;
-  }
-
-  /// A follower that only hands on what was put in is no evidence either way.
-  [[nodiscard]] bool is_copy(value_id result, const value_map& values, value_id partner) const {
-    return first_.gap(partner, values.at(result), tools_.form_of(values.at(result))) <= floor_;
   }
 
   /// Whether the second graph, left to itself, gives outputs that are nothing like the first's.

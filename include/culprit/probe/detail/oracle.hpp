@@ -2,7 +2,6 @@
 
 #include <culprit/probe/detail/region_runner.hpp>
 #include <culprit/probe/detail/run_log.hpp>
-#include <optional>
 #include <set>
 #include <string>
 #include <utility>

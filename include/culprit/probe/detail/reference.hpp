@@ -7,7 +7,6 @@
 #include <exception>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 namespace culprit::detail {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <culprit/search/report.hpp>
-#include <map>
 #include <set>
 #include <vector>
 

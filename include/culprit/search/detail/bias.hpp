@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <culprit/compare/detail/sample.hpp>
 #include <culprit/problem.hpp>
 #include <vector>

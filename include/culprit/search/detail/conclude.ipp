@@ -9,27 +9,9 @@
 #include <culprit/search/detail/stages.hpp>
 #include <culprit/search/detail/uncomputed.hpp>
 #include <culprit/search/detail/warnings.hpp>
-#include <functional>
 #include <utility>
 
 namespace culprit::detail {
-
-inline std::optional<outcome> smallest_failing(const report& r) {
-  const outcome* followed = r.healed && r.healed->failed() ? &*r.healed : r.whole ? &*r.whole : nullptr;
-  if (followed == nullptr || !followed->failed() || r.graph->ops().empty()) return std::nullopt;
-  std::vector<bool> explained(r.graph->node_count());
-  for (const error_source& source : r.harmless) explained[to_index(source.node)] = true;
-  for (const finding& found : r.culprits) {
-    for (const node_id n : found.nodes) explained[to_index(n)] = r.healed.has_value();
-  }
-  const outcome* smallest = followed;
-  for (const step& s : r.steps) {
-    const std::vector<node_id>& ops = s.result.region->ops;
-    if (!is_same_failure(s.result, *followed) || ops.size() >= smallest->region->ops.size()) continue;
-    if (!ranges::any_of(ops, [&](node_id n) -> bool { return explained[to_index(n)]; })) smallest = &s.result;
-  }
-  return *smallest;
-}
 
 /// More than rounding could add up to: an error that is no number, or half the size of an output that no coarse op
 /// feeds.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <culprit/search/detail/symptom.hpp>
-#include <optional>
 #include <range/v3/algorithm/equal.hpp>
 #include <vector>
 

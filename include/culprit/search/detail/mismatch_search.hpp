@@ -4,7 +4,6 @@
 #include <culprit/search/detail/locators.hpp>
 #include <culprit/search/detail/search_context.hpp>
 #include <culprit/search/detail/trace.hpp>
-#include <map>
 #include <optional>
 
 namespace culprit::detail {

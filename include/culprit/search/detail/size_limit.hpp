@@ -1,7 +1,6 @@
 #pragma once
 
 #include <culprit/search/detail/symptom.hpp>
-#include <optional>
 
 namespace culprit::detail {
 

@@ -5,7 +5,6 @@
 #endif
 #include <xxhash.h>
 
-#include <array>
 #include <charconv>
 #include <culprit/error.hpp>
 #include <culprit/tensor/detail/file.hpp>

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <culprit/tensor/dtype.hpp>
 
 #ifdef __CUDACC__

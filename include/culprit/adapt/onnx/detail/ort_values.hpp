@@ -5,7 +5,6 @@
 #include <culprit/adapt/onnx/value.hpp>
 #include <culprit/graph/ids.hpp>
 #include <memory>
-#include <string>
 #include <vector>
 
 // Between ONNX Runtime's values and ours. Dense tensors are not copied either way.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <culprit/adapt/onnx/detail/nested_nodes.hpp>
-#include <string>
 #include <string_view>
 
 // Ops whose results follow a runtime's own stream of random numbers.
