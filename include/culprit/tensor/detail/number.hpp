@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <culprit/tensor/dtype.hpp>
 
 #ifdef __CUDACC__
