@@ -11,7 +11,6 @@ endif()
 find_package(range-v3 REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)
 set(culprit_include_dir ${CMAKE_CURRENT_SOURCE_DIR}/include)
-set(culprit_compiled_dir ${CMAKE_CURRENT_SOURCE_DIR}/src)
 include(cmake/culprit-targets.cmake)
 
 if(CULPRIT_BUILD_PROGRAMS)

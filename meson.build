@@ -26,7 +26,6 @@ foreach name, folder : {'culprit-config.cmake': 'cmake/culprit', 'culprit-config
 endforeach
 install_data('cmake/culprit-targets.cmake', install_dir: datadir / 'cmake/culprit')
 install_subdir('include/culprit', install_dir: get_option('includedir'))
-install_subdir('src', install_dir: datadir / 'culprit')
 if not get_option('programs')
   subdir_done()
 endif
@@ -40,19 +39,24 @@ rapidcheck = dependency('rapidcheck', required: required, disabler: true)
 
 own = declare_dependency(dependencies: culprit_dep, include_directories: 'tests', compile_args: [
   '-Wconversion', '-Wshadow', '-DCULPRIT_COMPILED', '-DCULPRIT_FIXTURES="@0@"'.format(meson.current_source_dir() / 'tests/fixtures')])
-culprit = declare_dependency(dependencies: own, link_with: static_library('culprit-core', 'src/compare.cpp', 'src/search.cpp', dependencies: own))
+implementations = []
+foreach name, header : {'core': 'implementation.hpp', 'guard': 'guard/implementation.hpp'}
+  implementations += configure_file(output: 'culprit-' + name + '.cpp', capture: true, command: ['echo', '#include <culprit/' + header + '>'])
+endforeach
+culprit = declare_dependency(dependencies: own, link_with: static_library('culprit-core', implementations[0], dependencies: own))
 repro_needs = [culprit, json, dependency('libxxhash', required: required, disabler: true).partial_dependency(includes: true, compile_args: true),
                dependency('CLI11', required: required, disabler: true)]
 repro = declare_dependency(dependencies: repro_needs,
-                           link_with: static_library('culprit-repro', 'src/storage.cpp', 'src/reproducer.cpp', dependencies: repro_needs))
+                           link_with: static_library('culprit-repro', implementations[1], dependencies: repro_needs))
 
 test('demo', executable('demo', 'examples/demo.cpp', dependencies: [culprit, eigen]), suite: 'examples')
 test('minimal', executable('example-minimal', 'examples/minimal.cpp', dependencies: culprit), suite: 'examples')
-test('timing', executable('example-timing', 'examples/timing.cpp', dependencies: [culprit, eigen]), suite: 'examples')
+test('timing', executable('example-timing', 'examples/timing.cpp', dependencies: [culprit, eigen, dependency('benchmark', required: required, disabler: true)]), suite: 'examples')
 test('jit', executable('example-jit', 'examples/jit/main.cpp', dependencies: [repro, eigen]), suite: 'examples')
 
 executable('bench-compare', 'bench/compare.cpp', dependencies: [culprit, eigen])
 executable('bench-graph', 'bench/graph.cpp', dependencies: culprit)
+executable('bench-slow', 'bench/slow.cpp', dependencies: culprit)
 executable('bench-guard', 'bench/guard.cpp', dependencies: repro)
 executable('bench-search', 'bench/search.cpp', dependencies: [culprit, json])
 executable('conformance', 'tests/conformance/conformance.cpp', dependencies: [culprit, json])

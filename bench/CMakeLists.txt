@@ -2,6 +2,7 @@ include_directories(${PROJECT_SOURCE_DIR}/tests)
 
 culprit_program(bench-compare compare.cpp USES culprit::eigen)
 culprit_program(bench-graph graph.cpp)
+culprit_program(bench-slow slow.cpp)
 if(TARGET culprit::json)
   culprit_program(bench-search search.cpp USES culprit::json)
 endif()

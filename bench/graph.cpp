@@ -29,10 +29,12 @@ std::map<std::string, double> measure(const toy::graph& g) {
     if (report.names() != std::vector<std::vector<std::string>>{{g[wrong].name}})
       throw culprit::error("the search went wrong");
   };
-  return {{"indexing", bench::seconds([&] { bench::keep(culprit::indexed_graph(g)); })},
-          {"fusion groups", bench::seconds([&] { bench::keep(culprit::fusion_groups(g)); })},
-          {"splitting", bench::seconds([&] { bench::keep(culprit::split_by_tags(g, tags, tag_of)); })},
-          {"search", bench::seconds(search)}};
+  return {
+      {"indexing", bench::seconds([&] { bench::keep(culprit::indexed_graph(g)); })},
+      {"fusion groups", bench::seconds([&] { bench::keep(culprit::fusion_groups(g)); })},
+      {"splitting", bench::seconds([&] { bench::keep(culprit::split_by_tags(g, tags, tag_of)); })},
+      {"partition", bench::seconds([&] { bench::keep(culprit::partition(g, [](int n) { return n % 100 < 90; }, 4)); })},
+      {"search", bench::seconds(search)}};
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 # The targets, for a checkout and for an installed copy alike. An adapter's target exists if its library is
-# found; if not, culprit_<name>_missing says what is not. Set culprit_include_dir and culprit_compiled_dir first.
+# found; if not, culprit_<name>_missing says what is not. Set culprit_include_dir first.
 if(TARGET culprit::culprit)
   return()
 endif()
@@ -81,14 +81,16 @@ endif()
 culprit_adapter(opencv HEADERS opencv2/dnn.hpp LIBRARIES opencv_dnn opencv_core USES culprit::onnx)
 
 # The large functions, compiled once and only if something links them.
-add_library(culprit_compiled_core STATIC EXCLUDE_FROM_ALL ${culprit_compiled_dir}/compare.cpp ${culprit_compiled_dir}/search.cpp)
+file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/culprit-core.cpp CONTENT "#include <culprit/implementation.hpp>\n")
+file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/culprit-guard.cpp CONTENT "#include <culprit/guard/implementation.hpp>\n")
+add_library(culprit_compiled_core STATIC EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/culprit-core.cpp)
 target_compile_definitions(culprit_compiled_core PUBLIC CULPRIT_COMPILED)
 target_link_libraries(culprit_compiled_core PUBLIC culprit::culprit)
 set_target_properties(culprit_compiled_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_library(culprit::compiled INTERFACE IMPORTED GLOBAL)
 target_link_libraries(culprit::compiled INTERFACE culprit_compiled_core)
 if(TARGET culprit::repro AND CMAKE_SYSTEM_NAME STREQUAL Linux)
-  add_library(culprit_compiled_repro STATIC EXCLUDE_FROM_ALL ${culprit_compiled_dir}/storage.cpp ${culprit_compiled_dir}/reproducer.cpp)
+  add_library(culprit_compiled_repro STATIC EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/culprit-guard.cpp)
   target_link_libraries(culprit_compiled_repro PUBLIC culprit_compiled_core culprit::repro)
   set_target_properties(culprit_compiled_repro PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_link_libraries(culprit::compiled INTERFACE culprit_compiled_repro)

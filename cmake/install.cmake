@@ -8,7 +8,6 @@ endforeach()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 install(DIRECTORY include/culprit TYPE INCLUDE)
-install(DIRECTORY src DESTINATION ${CMAKE_INSTALL_DATADIR}/culprit)
 install(FILES cmake/culprit-targets.cmake ${PROJECT_BINARY_DIR}/package/culprit-config.cmake
               ${PROJECT_BINARY_DIR}/package/culprit-config-version.cmake DESTINATION ${CMAKE_INSTALL_DATADIR}/cmake/culprit)
 install(FILES ${PROJECT_BINARY_DIR}/package/culprit.pc DESTINATION ${CMAKE_INSTALL_DATADIR}/pkgconfig)

@@ -17,6 +17,7 @@ endfunction()
 find_package(rapidcheck QUIET)
 culprit_adapter(doctest HEADERS doctest/doctest.h)
 culprit_adapter(gtest HEADERS gtest/gtest.h LIBRARIES gtest_main gtest)
+culprit_adapter(benchmark HEADERS benchmark/benchmark.h LIBRARIES benchmark)
 
 # culprit_has(RESULT WHAT ADAPTER...): whether all of them were found.
 function(culprit_has result what)

@@ -1,25 +1,26 @@
-// A microbenchmark: splits a graph by tags, and times each part on the values that really enter it.
-#include <chrono>
-#include <iostream>
+// Microbenchmarks with Google Benchmark: each op of a graph, compiled once and timed on the values that really enter
+// it.
+#include <benchmark/benchmark.h>
 
 #include "jit/jit.hpp"
 
-int main() {
+int main(int argc, char** argv) {
   const jit::graph g{
       {{"input"}, {"input"}, {"matmul", {0, 1}}, {"relu", {2}}, {"sqrt", {3}}, {"tanh", {4}}, {"matmul", {5, 1}}}, {6}};
   const std::vector<jit::matrix> inputs{jit::matrix::Random(64, 128), jit::matrix::Random(128, 128)};
   const auto backend = culprit::per_node(jit::evaluate);
 
-  const auto parts = culprit::split_by_tags(g, {"project", "activate", "output"}, [](std::size_t n) {
-    return n == 2 ? "project" : n < 6 ? "activate" : "output";
-  });
-  for (const auto& [tag, body] : parts.parts) {
-    const std::vector<jit::matrix> entering = culprit::inputs_of(body, inputs, backend);
-    const culprit::any_backend<jit::graph, jit::matrix> runner = backend;
-    constexpr int runs = 20;
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < runs; ++i) static_cast<void>(runner.run(body, culprit::lend(entering)));
-    const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
-    std::cout << tag << ": " << body.ops().size() << " ops, " << time.count() / runs << " us\n";
+  const auto parts = culprit::split_by_ops(g, culprit::fusion::chains{{"matmul", "relu"}});
+  const auto entering = culprit::inputs_of(parts, inputs, backend);
+  for (std::size_t i = 0; i < parts.parts.size(); ++i) {
+    const auto& [name, body] = parts.parts[i];
+    const auto time = [timed = culprit::timed_region(body, entering[i], backend)](benchmark::State& state) {
+      for ([[maybe_unused]] const auto iteration : state) state.SetIterationTime(timed.seconds());
+    };
+    benchmark::RegisterBenchmark((name + '/' + g.nodes[body.ops().back()].op).c_str(), time)
+        ->UseManualTime()
+        ->MinTime(0.05);
   }
+  benchmark::Initialize(&argc, argv);
+  benchmark::RunSpecifiedBenchmarks();
 }

@@ -90,12 +90,23 @@ add_test(NAME scale COMMAND scale-tests)
 
 function(misuse_test mistake message)
   add_test(NAME misuse-${mistake}
-           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${mistake} -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp)
-  set_tests_properties(misuse-${mistake} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -DCULPRIT_COMPILED -D${mistake} -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp)
+  set_tests_properties(misuse-${mistake} PROPERTIES PASS_REGULAR_EXPRESSION "error: static assertion failed[^\n]*${message}"
+                                                      FAIL_REGULAR_EXPRESSION "error: .*error: ")
 endfunction()
-# clang 16 stops at the first template that asks for a graph.
-misuse_test(NO_INPUTS "lists_inputs|constraints not satisfied for class template 'options'")
-misuse_test(NO_BACKEND "backend<")
+misuse_test(NO_TRAITS "specialize culprit::graph_traits<G>")
+misuse_test(NO_INPUTS "needs a static inputs")
+misuse_test(NO_HASH "needs std::hash or a static hash")
+misuse_test(NO_BACKEND "a backend must take")
+misuse_test(UNWRAPPED "this function evaluates one node")
+misuse_test(PER_NODE_ARGUMENTS "the function of per_node must take")
+misuse_test(BOOL_RULE "must give a culprit::comparison, and not a bool")
+misuse_test(BOOL_RULE_IN_OPTIONS "must give a culprit::comparison, and not a bool")
+misuse_test(NOT_COMPARABLE "these values cannot be compared")
+misuse_test(COMPARES_OPAQUE "these values cannot be compared")
+misuse_test(OPTIONS_AS_POLICY "the options come after the policy")
+misuse_test(BRACES_AS_POLICY "the options come after the policy")
+misuse_test(RULE_AS_POLICY "a rule goes into the options")
 misuse_test(GIVES_NUMBER "the comparison gives a number")
 misuse_test(NO_CLONE "a move-only value needs tensor_traits<T>::clone")
 # An error for each trait.

@@ -3,7 +3,7 @@
 #define CULPRIT_VERSION "0.2.0"
 
 // The library's large functions are not templates. They are defined in .ipp files, which the headers
-// include. With CULPRIT_COMPILED they do not, and the program links the files of src/ instead.
+// include. With CULPRIT_COMPILED they do not, and one file of the program includes implementation.hpp.
 #ifdef CULPRIT_COMPILED
 #define CULPRIT_LINKAGE
 #else

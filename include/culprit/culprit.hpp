@@ -2,8 +2,10 @@
 
 #include <culprit/backend/per_node.hpp>
 #include <culprit/backend/run.hpp>
+#include <culprit/backend/timing.hpp>
 #include <culprit/compare/compare.hpp>
 #include <culprit/graph/fusion.hpp>
+#include <culprit/graph/partition.hpp>
 #include <culprit/graph/plan.hpp>
 #include <culprit/graph/split.hpp>
 #include <culprit/hunt.hpp>

@@ -17,7 +17,7 @@ struct bad_input : error {
   using error::error;
 };
 
-/// A set of ops cannot be cut out: it is empty, or a path leaves it and comes back.
+/// A policy asked for a region that is empty, or that holds what is no op.
 struct bad_region : error {
   using error::error;
 };

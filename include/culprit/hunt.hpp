@@ -1,5 +1,6 @@
 #pragma once
 
+#include <culprit/probe/detail/misuse.hpp>
 #include <culprit/probe/prober.hpp>
 #include <culprit/search/adaptive.hpp>
 #include <culprit/search/detail/conclude.hpp>
@@ -67,8 +68,25 @@ template <graph G, detail::value_list Inputs, class Reference, class Candidate, 
           class T = std::ranges::range_value_t<Inputs>>
   requires backend<std::remove_reference_t<Reference>, G, T> && backend<std::remove_reference_t<Candidate>, G, T>
 report find(const G& g, const Inputs& inputs, Reference&& reference, Candidate&& candidate, const Policy& policy = {},
-            const std::type_identity_t<options<G, T>>& chosen = {}) {
+            const std::type_identity_t<options<G, T>>& chosen = detail::default_options<G, T>()) {
   return hunt(g, inputs, std::forward<Reference>(reference), std::forward<Candidate>(candidate), chosen).find(policy);
+}
+
+// These two say what is wrong with a call. The volatile makes each a worse match than any right one.
+template <class G, class Inputs, class Reference, class Candidate, class Policy = search::adaptive>
+  requires(!std::same_as<Policy, typename detail::options_if_any<G, Inputs>::type>)
+report find(const volatile G&, const Inputs&, Reference&&, Candidate&&, const Policy& = {},
+            const typename detail::options_if_any<G, Inputs>::type& = {}) {
+  detail::explain_misuse<G, Inputs, std::remove_reference_t<Reference>, std::remove_reference_t<Candidate>, Policy>();
+  return {};
+}
+
+template <graph G, detail::value_list Inputs, class Reference, class Candidate,
+          class T = std::ranges::range_value_t<Inputs>>
+report find(const volatile G&, const Inputs&, Reference&&, Candidate&&, const std::type_identity_t<options<G, T>>&) {
+  detail::explain_misuse<G, Inputs, std::remove_reference_t<Reference>, std::remove_reference_t<Candidate>,
+                         options<G, T>>();
+  return {};
 }
 
 }  // namespace culprit

@@ -25,7 +25,7 @@ namespace detail {
 /// In graph order.
 template <graph G>
 std::vector<node_id> ops_among(const indexed_graph<G>& whole, const std::vector<node_of<G>>& handles) {
-  numbering<node_of<G>> members;
+  numbering<G, node_of<G>> members;
   for (const auto& handle : handles) members.add(handle);
   std::vector<node_id> out;
   for (const node_id n : whole.index().ops()) {
@@ -48,7 +48,7 @@ auto bind_exclusion(const indexed_graph<G>& whole, const auto& exclude) {
   return [whole, exclude](std::vector<node_id>& ops, std::ptrdiff_t begin, std::ptrdiff_t end) {
     auto handles = whole.handles(ops);
     exclude(handles, begin, end);
-    numbering<node_of<G>> kept;
+    numbering<G, node_of<G>> kept;
     for (const auto& handle : handles) kept.add(handle);
     std::erase_if(ops, [&](node_id n) { return !kept.find(whole.handle(n)); });
   };
@@ -130,7 +130,8 @@ template <graph G, detail::value_list Inputs, class Reference, class Candidate,
   requires backend<std::remove_reference_t<Reference>, G, T> && backend<std::remove_reference_t<Candidate>, G, T>
 problem make_problem(const G& g, const Inputs& inputs, Reference&& reference, Candidate&& candidate,
                      const std::type_identity_t<options<G, T>>& chosen = {}) {
-  return detail::bind_types<G, T>(indexed_graph<G>(g), detail::addresses(inputs), std::forward<Reference>(reference),
+  return detail::bind_types<G, T>(chosen.fusion ? indexed_graph<G>(g, chosen.fusion) : indexed_graph<G>(g),
+                                  detail::addresses(inputs), std::forward<Reference>(reference),
                                   std::forward<Candidate>(candidate), chosen);
 }
 

@@ -10,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <culprit/adapt/dlpack.hpp>
 #include <culprit/culprit.hpp>
 #include <culprit/pair/find_between.hpp>

@@ -29,6 +29,8 @@ LAYERS = [
     "report",
     "hunt",
     "culprit",
+    "find_slow",
+    "implementation",
     "pair",
     "repro",
     "guard",
@@ -38,6 +40,7 @@ FRAMEWORKS = {"libtorch": "torch", "ggml": "ggml", "onnx": "onnx|opencv"}
 CACHE = (Path(sys.argv[1]) / "CMakeCache.txt").read_text()
 HEADERS = sorted(path.relative_to(LIBRARY).as_posix() for path in LIBRARY.rglob("*.hpp"))
 HEADERS = [header for header in HEADERS if "/cuda_" not in header]  # only nvcc can compile those
+HEADERS = [header for header in HEADERS if not header.endswith("implementation.hpp")]  # the build compiles those
 WITH_LIBTORCH = "CULPRIT_WITH_LIBTORCH:BOOL=ON" in CACHE
 
 

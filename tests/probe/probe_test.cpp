@@ -71,8 +71,10 @@ TEST_CASE("the three kinds of error") {
     return [ops](culprit::prober& p, culprit::findings&) { p.probe(ops); };
   };
   CHECK_THROWS_WITH_AS(hunt.search(probing({})), Contains("empty"), culprit::bad_region);
-  CHECK_THROWS_WITH_AS(hunt.search(probing({culprit::node_id{1}, culprit::node_id{3}})), Contains("re-enters"),
-                       culprit::bad_region);
+  hunt.search([](culprit::prober& p, culprit::findings&) {
+    const culprit::outcome result = p.probe(std::vector{culprit::node_id{1}, culprit::node_id{3}});
+    CHECK((result.kind == culprit::status::invalid && result.message.starts_with("a path leaves and re-enters")));
+  });
 }
 
 TEST_CASE("return_intermediate makes run_nodes compare every op") {

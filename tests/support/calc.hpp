@@ -124,6 +124,15 @@ inline const auto candidate = culprit::per_node(evaluate_badly);
 
 inline culprit::framework<graph, floats> framework() {
   const auto named = [](const std::string& name) -> culprit::any_backend<graph, floats> {
+    // It compiles apart, and dies there of a "segfault" or, when it runs, of an "abort".
+    if (name == "compiler") {
+      return [](const culprit::region<graph>& r) {
+        for (const std::size_t n : r.ops()) {
+          if (r.graph().nodes[n].op == "segfault") std::raise(SIGSEGV);
+        }
+        return [&r](culprit::arguments<floats> inputs) { return candidate(r, inputs); };
+      };
+    }
     if (name != "reference" && name != "candidate") throw std::invalid_argument("there is no backend " + name);
     return name == "reference" ? reference : candidate;
   };

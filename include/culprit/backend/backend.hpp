@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <concepts>
 #include <culprit/backend/arguments.hpp>
 #include <culprit/backend/detail/overwrites.hpp>
@@ -14,6 +15,9 @@
 
 namespace culprit {
 namespace detail {
+
+/// What a backend that compiles apart is doing, for the last words of a process that dies of it.
+inline std::atomic<const char*> backend_stage = nullptr;
 
 template <class E, class T>
 concept executable_for = requires(E& run, arguments<T> inputs) {
@@ -109,6 +113,7 @@ class any_backend {
   template <class B>
   void adopt(const std::shared_ptr<B>& b) {
     compile_ = [b](const region<G>& r) -> executable {
+      detail::backend_stage = detail::runs_regions<B, G, T> && !detail::has_compile<B, G, T> ? nullptr : "compiling";
       if constexpr (detail::has_compile<B, G, T>) {
         return copyable(b->compile(r));
       } else if constexpr (detail::runs_regions<B, G, T>) {
@@ -136,6 +141,7 @@ class any_backend {
   template <class E>
   static executable copyable(E run) {
     return [shared = std::make_shared<E>(std::move(run))](arguments<T> inputs) -> std::vector<T> {
+      detail::backend_stage = "running";
       return (*shared)(inputs);
     };
   }

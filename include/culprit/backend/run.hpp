@@ -12,6 +12,19 @@ namespace culprit {
 
 namespace detail {
 
+template <class Tag, class T>
+using by_tag = std::conditional_t<std::totally_ordered<Tag>, std::map<Tag, T>, std::vector<std::pair<Tag, T>>>;
+
+/// By value id, with only the graph's inputs filled in.
+template <value_list Inputs>
+auto table_of(const graph_index& index, const Inputs& inputs) {
+  const auto given = addresses(inputs);
+  check_input_count(index, given.size());
+  std::remove_const_t<decltype(given)> values(index.value_count());
+  for (std::size_t i = 0; i < given.size(); ++i) values[to_index(index.inputs()[i])] = given[i];
+  return values;
+}
+
 /// Takes a region's inputs from a table by value id, and points its outputs' entries at the results.
 template <graph G, class T>
 std::vector<T> run_on_table(const region<G>& r, const any_backend<G, T>& b, std::vector<const T*>& values) {
@@ -39,10 +52,7 @@ template <graph G, detail::value_list Inputs, class B, class T = std::ranges::ra
   requires backend<std::remove_reference_t<B>, G, T>
 std::vector<T> inputs_of(const region<G>& r, const Inputs& inputs, B&& b) {
   const graph_index& index = r.whole().index();
-  const auto given = detail::addresses(inputs);
-  detail::check_input_count(index, given.size());
-  std::vector<const T*> values(index.value_count());
-  for (std::size_t i = 0; i < given.size(); ++i) values[to_index(index.inputs()[i])] = given[i];
+  std::vector<const T*> values = detail::table_of(index, inputs);
 
   std::vector<value_id> computed = r.ids().inputs;
   std::erase_if(computed, [&](value_id v) { return !detail::is_computed(index, v); });
@@ -57,26 +67,44 @@ std::vector<T> inputs_of(const region<G>& r, const Inputs& inputs, B&& b) {
   return out;
 }
 
-/// Runs each part on the backend that its tag names, and gives the graph's outputs.
-template <graph G, detail::value_list Inputs, class T = std::ranges::range_value_t<Inputs>>
-std::vector<T> run(const split<G>& parts, const Inputs& inputs,
-                   const std::type_identity_t<std::map<std::string, any_backend<G, T>>>& backends) {
-  const graph_index& index = parts.whole.index();
-  const auto given = detail::addresses(inputs);
-  detail::check_input_count(index, given.size());
-  for (const auto& part : parts.parts) {
-    if (part.body.ops().empty() || backends.contains(part.tag)) continue;
-    throw bad_input("the tag " + detail::quote(part.tag) + " has no backend; expected one for each part with ops");
-  }
-
-  std::vector<const T*> values(index.value_count());
-  for (std::size_t i = 0; i < given.size(); ++i) values[to_index(index.inputs()[i])] = given[i];
+/// The values that enter each part, from one pass over the graph.
+template <graph G, class Tag, detail::value_list Inputs, class B, class T = std::ranges::range_value_t<Inputs>>
+  requires backend<std::remove_reference_t<B>, G, T>
+std::vector<std::vector<T>> inputs_of(const split<G, Tag>& parts, const Inputs& inputs, B&& b) {
+  const any_backend<G, T> runs(std::forward<B>(b));
+  std::vector<const T*> values = detail::table_of(parts.whole.index(), inputs);
   std::deque<std::vector<T>> owned;
-  const auto run_region = [&](const region<G>& r, const any_backend<G, T>& b) {
-    owned.push_back(detail::run_on_table(r, b, values));
-  };
+  std::vector<std::vector<T>> out;
   for (const auto& part : parts.parts) {
-    if (!part.body.ops().empty()) run_region(part.body, backends.at(part.tag));
+    out.emplace_back();
+    for (const value_id v : part.body.ids().inputs) out.back().push_back(detail::clone(*values[to_index(v)]));
+    if (!part.body.outputs().empty() && &part != &parts.parts.back())
+      owned.push_back(detail::run_on_table(part.body, runs, values));
+  }
+  return out;
+}
+
+/// Runs each part on the backend of its tag, and gives the graph's outputs.
+template <graph G, class Tag, detail::value_list Inputs, class T = std::ranges::range_value_t<Inputs>>
+std::vector<T> run(const split<G, Tag>& parts, const Inputs& inputs,
+                   const std::type_identity_t<detail::by_tag<Tag, any_backend<G, T>>>& backends) {
+  const graph_index& index = parts.whole.index();
+  std::vector<const T*> values = detail::table_of(index, inputs);
+  const auto backend_of = [&](const Tag& tag) -> const any_backend<G, T>& {
+    auto found = backends.end();
+    if constexpr (std::totally_ordered<Tag>) {
+      found = backends.find(tag);
+    } else {
+      found = ranges::find_if(backends, [&](const auto& entry) { return entry.first == tag; });
+    }
+    if (found != backends.end()) return found->second;
+    throw bad_input("the tag" + detail::tag_text(tag) + " has no backend; expected one for each part with ops");
+  };
+  std::vector<const any_backend<G, T>*> chosen;
+  for (const auto& part : parts.parts) chosen.push_back(part.body.ops().empty() ? nullptr : &backend_of(part.tag));
+  std::deque<std::vector<T>> owned;
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    if (chosen[i] != nullptr) owned.push_back(detail::run_on_table(parts.parts[i].body, *chosen[i], values));
   }
 
   std::vector<T> outputs;
@@ -84,7 +112,7 @@ std::vector<T> run(const split<G>& parts, const Inputs& inputs,
     // Only a backend can give the value of a constant that the graph returns.
     if (values[to_index(v)] == nullptr) {
       if (backends.empty()) throw bad_input("the graph returns a constant; expected a backend to evaluate it");
-      run_region(region<G>(parts.whole, {}, {v}), backends.begin()->second);
+      owned.push_back(detail::run_on_table(region<G>(parts.whole, {}, {v}), backends.begin()->second, values));
     }
     outputs.push_back(detail::clone(*values[to_index(v)]));
   }

@@ -25,6 +25,17 @@ comparison compare(const E& expected, const A& actual, const Rule& decide = {}, 
   return detail::compare_parts(expected, actual, leaf, ignore_text);
 }
 
+// It says what is wrong with a call.
+template <class E, class A, class Rule = rules::allclose>
+  requires(!(comparable<E> && comparable<A> && rule<Rule>))
+comparison compare(const E&, const A&, const Rule& = {}) {
+  static_assert(comparable<E> && comparable<A>,
+                "culprit: these values cannot be compared; specialize culprit::tensor_traits<T> with view(const T&), "
+                "or give T an ==");
+  if constexpr (comparable<E> && comparable<A>) detail::check_rule<Rule>();
+  return {};
+}
+
 /// The three-way rule with its truth: the same value from a float64 run.
 template <comparable E, comparable A, comparable Truth, kernel Kernel = cpu_kernel>
 comparison compare(const E& expected, const A& actual, const Truth& truth, const rules::three_way& decide,

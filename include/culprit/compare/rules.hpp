@@ -58,6 +58,17 @@ concept rule = requires(const R& decide, const tensor_view& view, const detail::
   { decide.apply(view, view, measure) } -> std::same_as<comparison>;
 };
 
+namespace detail {
+
+template <class R>
+void check_rule() {
+  static_assert(rule<R>,
+                "culprit: a rule's apply(expected, actual, measure) must give a culprit::comparison, and not a bool; "
+                "take the one that measure(expected, actual, {}) gives, and set its `passed`");
+}
+
+}  // namespace detail
+
 namespace rules {
 
 /// Equal values. The two zeros are equal.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <culprit/compare/cpu_kernel.hpp>
 #include <culprit/compare/detail/dead_channel.hpp>
 #include <culprit/compare/detail/offset.hpp>
 #include <culprit/compare/detail/typical.hpp>
@@ -15,8 +16,11 @@ namespace culprit::rules {
 struct scaled {
   std::optional<double> rtol{};  ///< by default 1e-3, and more for dtypes below float32
 
-  [[nodiscard]] comparison apply(const tensor_view& expected, const tensor_view& actual,
-                                 const kernel auto& measure) const {
+  [[nodiscard]] CULPRIT_LINKAGE comparison apply(const tensor_view& expected, const tensor_view& actual,
+                                                 const cpu_kernel& measure) const;
+
+  template <kernel Kernel>
+  [[nodiscard]] comparison apply(const tensor_view& expected, const tensor_view& actual, const Kernel& measure) const {
     comparison out = by_elements(expected, actual, measure);
     const dtype type = detail::coarser(expected.type, actual.type);
     const double tolerance = rtol.value_or(usual(type));
@@ -115,3 +119,7 @@ struct scaled {
 };
 
 }  // namespace culprit::rules
+
+#ifndef CULPRIT_COMPILED
+#include <culprit/compare/detail/scaled_rule.ipp>
+#endif

@@ -4,6 +4,7 @@
 #include <functional>
 #include <queue>
 #include <range/v3/algorithm/all_of.hpp>
+#include <range/v3/algorithm/any_of.hpp>
 #include <utility>
 #include <vector>
 
@@ -93,6 +94,57 @@ inline std::vector<std::vector<node_id>> fusion_groups(const graph_index& graph)
   return detail::fusion_finder(graph).groups();
 }
 
+namespace fusion {
+
+/// The default rule. It joins no ops beyond those that no cut can part.
+struct required {
+  template <graph G>
+  bool operator()(const fusion_edge<G>&) const {
+    return false;
+  }
+};
+
+/// Joins each whole chain of these ops, by the `op` trait, in which the next op alone reads the one before.
+struct chains {
+  chains(std::initializer_list<std::vector<std::string>> listed) : patterns(listed) {}
+
+  template <graph G>
+  bool operator()(const fusion_edge<G>& edge) const {
+    const auto holds_edge = [&](const std::vector<std::string>& ops) {
+      for (std::size_t at = 1; at < ops.size(); ++at) {
+        if (starts(edge.index, edge.reader_id, std::span(ops).subspan(at)) &&
+            ends(edge.index, edge.source_id, std::span(ops).first(at)))
+          return true;
+      }
+      return false;
+    };
+    return edge.is_only_reader && ranges::any_of(patterns, holds_edge);
+  }
+
+  std::vector<std::vector<std::string>> patterns;
+
+ private:
+  static bool starts(const graph_index& graph, std::optional<node_id> n, std::span<const std::string> ops) {
+    for (const std::string& op : ops) {
+      if (!n || graph.op(*n) != op) return false;
+      n = detail::only_reader(graph, *n);
+    }
+    return true;
+  }
+
+  // It recurses no deeper than the pattern is long.
+  static bool ends(const graph_index& graph, node_id n, std::span<const std::string> ops) {
+    if (graph.op(n) != ops.back()) return false;
+    bool holds = ops.size() == 1;
+    detail::for_each_source(graph, n, [&](node_id source) {
+      holds = holds || (detail::only_reader(graph, source) && ends(graph, source, ops.first(ops.size() - 1)));
+    });
+    return holds;
+  }
+};
+
+}  // namespace fusion
+
 template <class Node>
 struct fusions {
   std::vector<std::vector<Node>> groups;  ///< those that the accelerator can take whole
@@ -100,9 +152,9 @@ struct fusions {
 };
 
 /// Fusion groups for an accelerator that supports the ops for which `supports(node)` holds.
-template <graph G, std::predicate<const node_of<G>&> Supports>
-fusions<node_of<G>> fusion_groups(const G& g, const Supports& supports) {
-  const indexed_graph<G> indexed(g);
+template <graph G, std::predicate<const node_of<G>&> Supports, fusion_rule<G> Rule = fusion::required>
+fusions<node_of<G>> fusion_groups(const G& g, const Supports& supports, const Rule& joins = {}) {
+  const indexed_graph<G> indexed(g, joins);
   std::vector<bool> accelerated(indexed.index().node_count());
   for (const node_id n : indexed.index().ops()) accelerated[to_index(n)] = supports(indexed.handle(n));
   fusions<node_of<G>> out;
@@ -119,9 +171,10 @@ fusions<node_of<G>> fusion_groups(const G& g, const Supports& supports) {
   return out;
 }
 
-template <graph G>
-fusions<node_of<G>> fusion_groups(const G& g) {
-  return fusion_groups(g, [](const node_of<G>&) { return true; });
+template <graph G, class Rule = fusion::required>
+  requires(!std::predicate<Rule, const node_of<G>&> && fusion_rule<Rule, G>)
+fusions<node_of<G>> fusion_groups(const G& g, const Rule& joins = {}) {
+  return fusion_groups(g, [](const node_of<G>&) { return true; }, joins);
 }
 
 }  // namespace culprit

@@ -5,10 +5,12 @@
 #include <culprit/graph/detail/aliasing.hpp>
 #include <culprit/graph/detail/draft.hpp>
 #include <culprit/graph/ids.hpp>
+#include <optional>
 #include <range/v3/algorithm/find_if.hpp>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace culprit {
@@ -43,8 +45,10 @@ class graph_index {
   [[nodiscard]] std::span<const value_id> overwrites(node_id n) const {
     return draft_.overwritten.size() == 0 ? std::span<const value_id>() : draft_.overwritten[position(n)];
   }
-  /// The next in a ring of ops that overwritten memory binds together; `n` if there is none.
-  [[nodiscard]] node_id tied_to(node_id n) const { return aliases_.tied_to(n); }
+  /// The next in a ring of ops that overwritten memory or a fusion rule binds together; `n` if there is none.
+  [[nodiscard]] node_id tied_to(node_id n) const { return ties_.empty() ? aliases_.tied_to(n) : ties_[to_index(n)]; }
+  /// Joins the rings of each pair.
+  CULPRIT_LINKAGE void tie(std::span<const std::pair<node_id, node_id>> pairs);
   /// A number that values share if they may share memory.
   [[nodiscard]] std::size_t storage(value_id v) const { return aliases_.storage(v); }
   /// Whether two values may have a byte in common.
@@ -97,6 +101,7 @@ class graph_index {
   std::vector<std::uint32_t> position_;
   std::vector<node_id> id_;
   detail::aliasing aliases_;
+  std::vector<node_id> ties_;
   std::vector<node_id> ops_;
   std::vector<value_id> inputs_;
   detail::list_table<node_id> readers_;
@@ -111,6 +116,18 @@ void for_each_reader(const graph_index& graph, node_id n, const auto& visit) {
   for (const value_id v : graph.outputs(n)) {
     for (const node_id reader : graph.readers(v)) visit(reader);
   }
+}
+
+/// The op that alone reads the results of `n`, if the graph returns none of them.
+inline std::optional<node_id> only_reader(const graph_index& graph, node_id n) {
+  std::optional<node_id> out;
+  for (const value_id v : graph.outputs(n)) {
+    if (graph.is_returned(v)) return std::nullopt;
+    for (const node_id reader : graph.readers(v)) {
+      if (std::exchange(out, reader).value_or(reader) != reader) return std::nullopt;
+    }
+  }
+  return out;
 }
 
 /// Visits the ops, not the inputs or constants, whose results `n` reads.

@@ -18,7 +18,7 @@ template <class Handle>
 concept text_handle = std::is_class_v<Handle> && std::convertible_to<Handle, std::string_view>;
 
 /// Numbers handles as they come. Small integers, the usual handles of big graphs, skip the hash.
-template <class Handle>
+template <class G, class Handle = value_of<G>>
 class numbering {
  public:
   /// False if the handle is there already.
@@ -46,11 +46,24 @@ class numbering {
 
  private:
   std::vector<std::uint32_t> direct_;  // number + 1
-  std::unordered_map<Handle, std::uint32_t> hashed_;
+  std::unordered_map<Handle, std::uint32_t, handle_hash<G>> hashed_;
   std::uint32_t count_ = 0;
 };
 
 }  // namespace detail
+
+/// An op and another that reads one of its results. A fusion rule says whether the two stay together.
+template <graph G>
+struct fusion_edge {
+  const G& graph;
+  const node_of<G>&source, &reader;
+  bool is_only_reader;  ///< no other op reads a result of the source, and the graph returns none
+  const graph_index& index;
+  node_id source_id, reader_id;
+};
+
+template <class Rule, class G>
+concept fusion_rule = std::predicate<const Rule&, const fusion_edge<G>&>;
 
 /// A user's graph with its index. It refers to the graph, which must outlive it. Copies are cheap.
 template <graph G>
@@ -62,7 +75,7 @@ class indexed_graph {
   explicit indexed_graph(const G& g) : graph_(&g) {
     detail::check_graph_traits<G>();
     detail::graph_draft draft;
-    detail::numbering<value_of<G>> numbers;
+    detail::numbering<G> numbers;
     for (auto&& listed : traits::nodes(g)) add_node(draft, numbers, listed);
     if constexpr (!detail::lists_inputs<G>) reverse_edges(draft, numbers);
     for (const auto& n : handles_->nodes) add_edges(draft, numbers, n);
@@ -74,9 +87,25 @@ class indexed_graph {
         draft.outputs.push_back(static_cast<value_id>(*number));
       }
     }
-    index_ = std::make_shared<const graph_index>(std::move(draft));
+    index_ = std::make_shared<graph_index>(std::move(draft));
   }
   explicit indexed_graph(const G&&) = delete;
+
+  /// The ops that the rule joins form fusion groups, as those do that no cut can part.
+  template <fusion_rule<G> Rule>
+  indexed_graph(const G& g, const Rule& joins) : indexed_graph(g) {
+    std::vector<std::pair<node_id, node_id>> pairs;
+    for (const node_id source : index_->ops()) {
+      const bool is_only = detail::only_reader(*index_, source).has_value();
+      detail::for_each_reader(*index_, source, [&](node_id reader) {
+        if (joins(fusion_edge<G>{g, handle(source), handle(reader), is_only, *index_, source, reader}))
+          pairs.emplace_back(source, reader);
+      });
+    }
+    std::const_pointer_cast<graph_index>(index_)->tie(pairs);
+  }
+  template <class Rule>
+  indexed_graph(const G&&, const Rule&) = delete;
 
   [[nodiscard]] const G& graph() const { return *graph_; }
   [[nodiscard]] const graph_index& index() const { return *index_; }
@@ -94,7 +123,7 @@ class indexed_graph {
   }
 
  private:
-  void add_node(detail::graph_draft& draft, detail::numbering<value_of<G>>& numbers, const node_of<G>& n) {
+  void add_node(detail::graph_draft& draft, detail::numbering<G>& numbers, const node_of<G>& n) {
     const G& g = *graph_;
     const auto position = static_cast<std::uint32_t>(handles_->nodes.size());
     handles_->nodes.push_back(n);
@@ -136,7 +165,7 @@ class indexed_graph {
     draft.results.end_list();
   }
 
-  void reverse_edges(detail::graph_draft& draft, const detail::numbering<value_of<G>>& numbers) const {
+  void reverse_edges(detail::graph_draft& draft, const detail::numbering<G>& numbers) const {
     draft.inputs = detail::list_table<value_id>::grouped(handles_->nodes.size(), [&](const auto& emit) {
       for (std::size_t position = 0; position < handles_->nodes.size(); ++position) {
         for (auto&& reader : traits::readers(*graph_, handles_->nodes[position])) {
@@ -150,7 +179,7 @@ class indexed_graph {
     });
   }
 
-  void add_edges(detail::graph_draft& draft, const detail::numbering<value_of<G>>& numbers, const node_of<G>& n) const {
+  void add_edges(detail::graph_draft& draft, const detail::numbering<G>& numbers, const node_of<G>& n) const {
     const std::size_t position = draft.kinds.size();
     const auto add = [&](detail::list_table<value_id>& table, auto&& values) {
       for (auto&& v : values) {

@@ -35,19 +35,22 @@ struct fallback_plan {
 /// Cuts the graph that the plan was made for into the plan's parts.
 template <graph G>
 split<G> split_by_tags(const G& g, const fallback_plan& plan) {
-  const indexed_graph<G> whole(g);
-  std::vector<std::string> tags;
-  std::vector<const std::string*> tag_of(whole.index().node_count());
-  for (const auto& part : plan.parts) {
-    tags.push_back(part.tag);
-    for (const node_id n : part.ops) {
-      if (to_index(n) >= tag_of.size()) throw bad_input("the plan is for a larger graph than this one");
-      tag_of[to_index(n)] = &part.tag;
+  split<G> out{indexed_graph<G>(g)};
+  const graph_index& index = out.whole.index();
+  std::vector<std::size_t> numbers(index.node_count(), SIZE_MAX);
+  for (std::size_t i = 0; i < plan.parts.size(); ++i) {
+    for (const node_id n : plan.parts[i].ops) {
+      if (to_index(n) >= numbers.size()) throw bad_input("the plan is for a larger graph than this one");
+      numbers[to_index(n)] = i;
     }
   }
-  return detail::split_into(whole, tags, [&](node_id n) {
-    return tag_of[to_index(n)] == nullptr ? std::nullopt : std::optional(*tag_of[to_index(n)]);
+  auto members = detail::members_of_parts(index, plan.parts.size(), [&](node_id n) {
+    if (numbers[to_index(n)] != SIZE_MAX) return numbers[to_index(n)];
+    throw split_error(split_error::cause::untagged,
+                      "op " + detail::quote(index.name(n)) + " is in no part of the plan");
   });
+  for (std::size_t i = 0; i < members.size(); ++i) out.add(plan.parts[i].tag, std::move(members[i]));
+  return out;
 }
 
 namespace detail {
@@ -57,23 +60,11 @@ inline void tag_parts(fallback_plan& plan) {
     plan.parts[i].tag = std::string(to_string(plan.parts[i].backend)) + '_' + std::to_string(i);
 }
 
-/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow. Each unit runs as
-/// early as it can or, if `is_late`, as late, which leaves fewer values to cross between the parts.
+/// Puts `healed` on the reference, with as few parts on the candidate as the edges allow.
 inline fallback_plan plan_healing(const unit_graph& units, std::span<const unit> healed, bool is_late = false) {
   std::vector<bool> on_reference(units.size());
   for (const unit u : healed) on_reference[u] = true;
-  // Even stages run on the reference and odd ones on the candidate. Late ones are counted from the end.
-  std::vector<std::size_t> stage_of(units.size());
-  std::vector<unit_list> stages;
-  for (std::size_t i = 0; i < units.size(); ++i) {
-    const auto u = static_cast<unit>(is_late ? units.size() - 1 - i : i);
-    std::size_t stage = 0;
-    for (const unit before : is_late ? units.readers(u) : units.sources(u)) stage = std::max(stage, stage_of[before]);
-    if ((stage % 2 == 0) != on_reference[u]) ++stage;
-    stage_of[u] = stage;
-    if (stage >= stages.size()) stages.resize(stage + 1);
-    stages[stage].push_back(u);
-  }
+  const std::vector<unit_list> stages = alternating_stages(units, on_reference, is_late);
   fallback_plan plan;
   for (std::size_t stage = 0; stage < stages.size(); ++stage) {
     if (stages[stage].empty()) continue;

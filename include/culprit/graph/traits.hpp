@@ -25,6 +25,7 @@ namespace culprit {
 ///   byte_range(g, value)  a pair: where the value begins and ends in the memory that it shares
 ///   name(g, node), op(g, node), attributes(g, node), value_name(g, value)   text for reports
 ///   constant_type(g, node)   the same for a constant, such as "float32[8, 8]"
+///   hash(handle)          for a node or value handle that has no std::hash
 ///
 /// A member with one of these names that cannot be called so is a compile error.
 template <class G>
@@ -32,9 +33,26 @@ struct graph_traits;
 
 namespace detail {
 
-template <class T>
-concept handle = std::copyable<T> && std::equality_comparable<T> && requires(const T& value) {
-  { std::hash<T>{}(value) } -> std::convertible_to<std::size_t>;
+template <class G, class T>
+concept has_hash_trait = requires(const T& value) {
+  { graph_traits<G>::hash(value) } -> std::convertible_to<std::size_t>;
+};
+
+template <class T, class G>
+concept handle = std::copyable<T> && std::equality_comparable<T> && (has_hash_trait<G, T> || requires(const T& value) {
+                   { std::hash<T>{}(value) } -> std::convertible_to<std::size_t>;
+                 });
+
+template <class G>
+struct handle_hash {
+  template <class T>
+  std::size_t operator()(const T& value) const {
+    if constexpr (has_hash_trait<G, T>) {
+      return graph_traits<G>::hash(value);
+    } else {
+      return std::hash<T>{}(value);
+    }
+  }
 };
 
 template <class G>
@@ -93,7 +111,7 @@ concept lists_readers = requires(const G& g, const node_of<G>& n) {
 }  // namespace detail
 
 template <class G>
-concept graph = detail::lists_nodes<G> && detail::handle<node_of<G>> && detail::handle<value_of<G>> &&
+concept graph = detail::lists_nodes<G> && detail::handle<node_of<G>, G> && detail::handle<value_of<G>, G> &&
                 (detail::lists_inputs<G> || (detail::lists_readers<G> && !detail::lists_results<G>));
 
 }  // namespace culprit

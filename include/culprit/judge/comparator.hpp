@@ -113,6 +113,12 @@ class comparator {
     if constexpr (std::constructible_from<stock_rule, Rule>) rule_ = decide;
   }
 
+  template <class Rule>
+    requires(!rule<Rule> && requires(const Rule& r, const tensor_view& view) { r.apply(view, view, cpu_kernel()); })
+  comparator(const Rule&) {
+    detail::check_rule<Rule>();
+  }
+
   /// For bundles. With no rule, it is `otherwise`.
   comparator(const stock_rule& stored, const comparator& otherwise) : comparator(otherwise) {
     if constexpr (comparable<T>) {

@@ -100,6 +100,8 @@ struct options {
   std::vector<coarse_ops<G, T>> coarse{};
   /// Two backends need not draw the same random numbers, so these run on the reference, and the report says so.
   std::vector<node_of<G>> random_ops{};
+  /// A fusion rule, such as `fusion::chains`. No probe parts the ops that it joins.
+  std::function<bool(const fusion_edge<G>&)> fusion{};
 };
 
 }  // namespace culprit

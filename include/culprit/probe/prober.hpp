@@ -17,6 +17,8 @@ class prober {
   /// A probe to come.
   struct request {
     std::vector<node_id> ops, targets;
+
+    static request to_last(std::span<const node_id> ops) { return {{ops.begin(), ops.end()}, {ops.back()}}; }
   };
 
   /// Runs the reference.
@@ -28,9 +30,16 @@ class prober {
   [[nodiscard]] CULPRIT_LINKAGE std::span<const node_id> range() const;
 
   /// Runs `ops` on the candidate and compares the results of `targets`; with none, or with
-  /// `all_outputs`, the region's outputs. A known outcome costs no run. Throws bad_region if the
-  /// list is empty, or a path leaves it and comes back.
+  /// `all_outputs`, the region's outputs. A known outcome costs no run. If a path leaves the ops
+  /// and comes back, the outcome is invalid. Throws bad_region if the list is empty.
   CULPRIT_LINKAGE outcome probe(std::span<const node_id> ops, std::span<const node_id> targets = {});
+
+  /// Probes what the exclusion function leaves of `ops`, with the last op as the target. If it leaves none, that
+  /// passes.
+  outcome probe_to_last(std::span<const node_id> ops, std::ptrdiff_t begin = -1, std::ptrdiff_t end = -1) {
+    const std::vector<node_id> left = remaining(ops, begin, end);
+    return left.empty() ? outcome{} : probe(left, std::span(left).last(1));
+  }
 
   /// With several jobs, runs the first few of `count` probes at once, so that asking for them is
   /// quick. `upcoming(0)` must be the next one.

@@ -13,7 +13,7 @@ struct accumulate {
       throw bad_input("the accumulate search stops at its first culprit; expected find_all to be off");
     for (std::size_t count = 1; count <= p.range().size(); ++count) {
       p.look_ahead(p.range().size() - count + 1,
-                   [&](std::size_t i) { return detail::to_last(p.range().first(count + i)); });
+                   [&](std::size_t i) { return prober::request::to_last(p.range().first(count + i)); });
       const auto prefix = p.range().first(count);
       const outcome result = p.probe(prefix, prefix.last(1));
       if (!result.failed()) continue;

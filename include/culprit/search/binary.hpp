@@ -14,21 +14,21 @@ struct binary {
   // Recurses over halves, so at most 32 deep.
   static bool halve(prober& p, findings& out, std::size_t begin, std::size_t end) {
     if (begin == end) return false;
-    const outcome result = detail::probe_to_last(p, p.range().subspan(begin, end - begin),
-                                                 static_cast<std::ptrdiff_t>(begin), static_cast<std::ptrdiff_t>(end));
+    const outcome result = p.probe_to_last(p.range().subspan(begin, end - begin), static_cast<std::ptrdiff_t>(begin),
+                                           static_cast<std::ptrdiff_t>(end));
     if (result.passed()) return false;
     bool found = false;
     if (result.region->ops.size() > 1) {
       const std::size_t middle = begin + (end - begin) / 2;
       if (!p.has_exclusion())
         p.look_ahead(2, [&](std::size_t second) {
-          return detail::to_last(second == 0 ? p.range().subspan(begin, middle - begin)
-                                             : p.range().subspan(middle, end - middle));
+          return prober::request::to_last(second == 0 ? p.range().subspan(begin, middle - begin)
+                                                      : p.range().subspan(middle, end - middle));
         });
       found = halve(p, out, begin, middle);
       if (!found || p.settings().find_all) found = halve(p, out, middle, end) || found;
     }
-    if (!found && result.failed()) detail::blame_region(out, result);
+    if (!found && result.failed()) out.blame(result);
     return found || result.failed();
   }
 };

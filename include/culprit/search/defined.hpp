@@ -9,7 +9,7 @@ struct defined {
   static constexpr std::string_view name = "defined";
 
   void operator()(prober& p, findings& out) const {
-    if (const outcome result = detail::probe_to_last(p, p.range()); result.failed()) detail::blame_region(out, result);
+    if (const outcome result = p.probe_to_last(p.range()); result.failed()) out.blame(result);
   }
 };
 

@@ -83,6 +83,9 @@ struct findings {
   std::vector<doubt> doubts;
   std::string obstacle;  ///< as in `report`
   std::optional<amplification> amplifier;
+
+  /// Names every op of a failing probe. `find` narrows them to those that the failure needs.
+  void blame(const outcome& evidence) { culprits.push_back({evidence.region->ops, evidence}); }
 };
 
 /// A policy adds to `findings` as it goes, so that nothing is lost when a budget stops it. `find` reports
@@ -90,21 +93,6 @@ struct findings {
 /// It may have a static `name` for the log.
 template <class S>
 concept search_policy = std::copy_constructible<S> && std::invocable<const S&, prober&, findings&>;
-
-namespace detail {
-
-inline prober::request to_last(std::span<const node_id> ops) { return {{ops.begin(), ops.end()}, {ops.back()}}; }
-
-/// Probes what the exclusion function leaves of `ops`, with the last op as the target.
-inline outcome probe_to_last(prober& p, std::span<const node_id> ops, std::ptrdiff_t begin = -1,
-                             std::ptrdiff_t end = -1) {
-  const std::vector<node_id> left = p.remaining(ops, begin, end);
-  return left.empty() ? outcome{} : p.probe(left, std::span(left).last(1));
-}
-
-inline void blame_region(findings& out, const outcome& evidence) {
-  out.culprits.push_back({evidence.region->ops, evidence});
-}
 
 /// The least i in [low, high) for which `holds(i)`, or else `high`, which is not tried.
 template <class Predicate>
@@ -120,5 +108,4 @@ std::size_t first_where(std::size_t low, std::size_t high, const Predicate& hold
   return low;
 }
 
-}  // namespace detail
 }  // namespace culprit

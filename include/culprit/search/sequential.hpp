@@ -24,7 +24,7 @@ struct sequential {
       } else if (result.region->ops.size() == 1 || ranges::none_of(out.culprits, [&](const finding& known) {
                    return known.nodes == result.region->ops;
                  })) {
-        detail::blame_region(out, result);
+        out.blame(result);
       }
       if (!p.settings().find_all) return;
     }

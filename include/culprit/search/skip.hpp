@@ -26,7 +26,7 @@ struct skip {
           p.has_exclusion() ? p.remaining(run, static_cast<std::ptrdiff_t>(begin), static_cast<std::ptrdiff_t>(end))
                             : p.widen(run);
       if (ops.empty()) continue;
-      if (const outcome result = p.probe(ops); result.failed()) detail::blame_region(out, result);
+      if (const outcome result = p.probe(ops); result.failed()) out.blame(result);
     }
   }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <culprit/tensor/buffer.hpp>
 #include <culprit/tensor/detail/number.hpp>
 #include <limits>

@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <array>
+#include <cstring>
 #include <culprit/adapt/onnx/detail/tensor_size.hpp>
 #include <culprit/tensor/buffer.hpp>
 #include <culprit/tensor/convert.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <culprit/graph/region.hpp>
 #include <culprit/tensor/detail/structure.hpp>
 #include <culprit/tensor/view.hpp>

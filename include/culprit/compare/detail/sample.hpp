@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <culprit/compare/detail/tally.hpp>
 #include <culprit/tensor/view.hpp>
 #include <functional>

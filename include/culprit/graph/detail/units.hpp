@@ -3,6 +3,7 @@
 #include <culprit/graph/fusion.hpp>
 #include <culprit/graph/index.hpp>
 #include <limits>
+#include <numeric>
 #include <ranges>
 #include <span>
 #include <vector>
@@ -142,5 +143,24 @@ class unit_graph {
   list_table<node_id> members_;
   list_table<unit> sources_, readers_;
 };
+
+/// The fewest stages in which the units can run, if the flagged ones run in the even stages and the others in the odd.
+/// Each unit runs as early as it can or, if `is_late`, as late, which leaves fewer values to cross between the stages.
+/// Late stages are counted from the end.
+inline std::vector<unit_list> alternating_stages(const unit_graph& units, const std::vector<bool>& is_even,
+                                                 bool is_late) {
+  std::vector<std::size_t> stage_of(units.size());
+  std::vector<unit_list> stages;
+  for (std::size_t i = 0; i < units.size(); ++i) {
+    const auto u = static_cast<unit>(is_late ? units.size() - 1 - i : i);
+    std::size_t stage = 0;
+    for (const unit before : is_late ? units.readers(u) : units.sources(u)) stage = std::max(stage, stage_of[before]);
+    if ((stage % 2 == 0) != is_even[u]) ++stage;
+    stage_of[u] = stage;
+    if (stage >= stages.size()) stages.resize(stage + 1);
+    stages[stage].push_back(u);
+  }
+  return stages;
+}
 
 }  // namespace culprit::detail

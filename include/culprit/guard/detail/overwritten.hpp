@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <culprit/graph/index.hpp>
 #include <culprit/tensor/buffer.hpp>
 #include <culprit/tensor/detail/structure.hpp>

@@ -60,7 +60,8 @@ class worker {
       const std::string how = process_->has_ended() ? process_->ending() : "the worker stopped answering";
       if (process_->has_ended() && process_->was_told_to_stop())
         throw harness_error("a worker was told to stop: " + how);
-      if (started_ || is_reused()) throw backend_crash(how, process_->log());
+      if (started_ || is_reused())
+        throw backend_crash(how, with_stack(process_->log(), scratch_.path() / "last-words"));
       throw harness_error("a worker failed before it ran the backend: " + printable(how));
     }
   }

@@ -5,6 +5,7 @@
 
 #include <culprit/isolate/detail/channel.hpp>
 #include <culprit/isolate/detail/job.hpp>
+#include <culprit/isolate/detail/last_words.hpp>
 #include <culprit/isolate/detail/process.hpp>
 #include <culprit/isolate/detail/process_tree.hpp>
 #include <culprit/judge/detail/documents.hpp>
@@ -80,6 +81,7 @@ inline void serve_request(const channel& parent, message request, const worker_s
   const rlimit no_core_files{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core_files);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  leave_last_words(scratch / "last-words");
   std::thread watcher(outlive_parent, scratch);
   const channel parent(worker_socket, [](short events) {
     pollfd socket{worker_socket, events, 0};

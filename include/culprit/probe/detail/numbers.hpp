@@ -16,6 +16,7 @@ inline constexpr double highest_noise = 0.02;        // that an ordinary node ma
 inline constexpr double always_wrong = 0.05;         // a relative error that no quiet candidate explains
 inline constexpr double least_gain = 16;             // of an op that is said to amplify rounding
 inline constexpr double luck = 1e-4;                 // the most that chance may explain of a flaky culprit's runs
+inline constexpr double luck_of_speed = 1e-3;  // the most that chance may explain of an op that is called quick enough
 
 }  // namespace sound
 
@@ -35,6 +36,7 @@ inline constexpr std::size_t cone_probes = 64;
 inline constexpr std::size_t drift_probes = 48;
 inline constexpr std::size_t healing_probes = 40;  // to get round refused cuts
 inline constexpr std::size_t passing_runs = 400;   // while waiting for a flaky fault
+inline constexpr std::size_t timing_rounds = 300;  // by then an op is too near the limit to tell
 inline constexpr std::size_t unsupported = 128;    // units that are set aside
 inline constexpr std::size_t unsupported_in_a_row = 8;
 

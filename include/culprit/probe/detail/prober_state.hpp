@@ -37,8 +37,14 @@ struct prober_state {
   /// A probe of the classic policies, which take only regions that can be cut out in one piece.
   outcome probe(std::span<const node_id> ops, std::span<const node_id> targets, bool all_outputs) {
     auto [members, exposed] = key_of(ops, targets, all_outputs);
-    check_region(members);
+    if (members.empty()) throw bad_region("a region is empty; expected at least one op");
     outcome result;
+    if (is_reentered(runs.graph(), members)) {
+      result.kind = status::invalid;
+      result.message = "a path leaves and re-enters the region, so it cannot be cut out";
+      result.region = std::make_shared<const region_ids>(cut(runs.graph(), std::move(members), std::move(exposed)));
+      return result;
+    }
     if (runs.bound().settings.accumulate_error) {
       record once(cut(runs.graph(), std::move(members), std::move(exposed)), accumulated_);
       runs.answer(once);
@@ -89,14 +95,6 @@ struct prober_state {
   healer healing;
 
  private:
-  void check_region(std::span<const node_id> ops) const {
-    if (ops.empty()) throw bad_region("a region is empty; expected at least one op");
-    if (is_reentered(runs.graph(), ops)) {
-      throw bad_region("a path leaves and re-enters the region from " + quote(runs.graph().name(ops.front())) + " to " +
-                       quote(runs.graph().name(ops.back())) + ", so it cannot be cut out");
-    }
-  }
-
   void index_groups() {
     groups_ = fusion_groups(runs.graph());
     group_of_.resize(runs.graph().node_count());

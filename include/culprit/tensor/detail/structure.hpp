@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <culprit/graph/detail/uncallable_traits.hpp>
 #include <culprit/tensor/traits.hpp>
 #include <memory>
@@ -110,8 +111,10 @@ T clone(const T& value) {
     T out;
     for (const auto& item : value) out.push_back(detail::clone(item));
     return out;
+  } else if constexpr (!std::copy_constructible<T>) {
+    static_assert(std::is_void_v<T>, "culprit: a move-only value needs tensor_traits<T>::clone");
+    std::abort();
   } else {
-    static_assert(std::copy_constructible<T>, "culprit: a move-only value needs tensor_traits<T>::clone");
     static_assert(
         !requires { requires tensor_traits<T>::borrows; },
         "culprit: the values of a search must own their memory; a view or a map does not");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstring>
 #include <culprit/compare/detail/cpu/block.hpp>
 
 namespace culprit::detail::portable {

@@ -1,1 +1,0 @@
-#include <culprit/compare/detail/cpu_kernel.ipp>

@@ -1,1 +1,0 @@
-#include <culprit/repro/detail/command_line.ipp>
