@@ -6,6 +6,7 @@
 #include <culprit/adapt/onnx/detail/test_data.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
 #include <culprit/backend/samples.hpp>
+#include <culprit/isolate/detail/process_tree.hpp>
 #include <culprit/repro/reproducers.hpp>
 #include <functional>
 #include <sstream>
@@ -49,7 +50,9 @@ inline std::optional<bool> script_fails(const std::filesystem::path& folder, con
   child_process script(line.front(), line);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   while (!script.has_ended() && std::chrono::steady_clock::now() < deadline) script.wait_briefly();
-  return !script.has_ended() || script.exit_status() == 2 ? std::nullopt : std::optional(script.exit_status() != 0);
+  if (script.has_ended()) return script.exit_status() == 2 ? std::nullopt : std::optional(script.exit_status() != 0);
+  signal_process_tree(script.id(), SIGKILL);
+  return std::nullopt;
 } catch (const harness_error&) {
   return std::nullopt;
 }

@@ -25,7 +25,11 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+try:
+    import numpy as np
+except ImportError:
+    print("This cannot be tried here: it needs NumPy", file=sys.stderr)
+    sys.exit(2)
 
 HERE = Path(__file__).resolve().parent
 DTYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4", 13: "u8"}
