@@ -51,7 +51,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   detail::write_in_place(folder.path() / "bundle.json", text);
   detail::write_in_place(folder.path() / "values/inputs.json", text);
   const culprit::store values(folder.path() / "values");
-  tolerating_refusal([&] { bundle_label::load(folder.path(), ""); });
+  tolerating_refusal([&] { culprit::bundle_label::load(folder.path(), ""); });
   tolerating_refusal([&] { return values.load<touched>("inputs"); });
   tolerating_refusal(
       [&] { return values.load<std::variant<std::string, std::optional<touched>, std::map<int, touched>>>("inputs"); });

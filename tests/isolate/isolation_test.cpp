@@ -52,7 +52,8 @@ TEST_CASE("each way of dying becomes an outcome, and leaves nothing behind") {
     CHECK(report.verdict == culprit::verdict::found);
     CHECK(report.culprits[0].failure == kind);
     CHECK(report.culprits[0].evidence.message.ends_with(message));
-    CHECK(report.culprits[0].evidence.log.rfind("last words") + 1 <= 65536);
+    CHECK(culprit::detail::failure_text(report.culprits[0].evidence).size() <=
+          65537 + report.culprits[0].evidence.message.size());
     CHECK(std::filesystem::is_empty(folder.path));
     CHECK(culprit::detail::process_tree_of(getpid()).size() == 1);
   }

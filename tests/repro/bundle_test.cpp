@@ -49,7 +49,8 @@ TEST_CASE("each culprit gets a bundle that was seen to fail, with its real value
   CHECK(wrong.label.environment.at("OMP_NUM_THREADS") == "3");
   CHECK(wrong.label.machine.contains("cuda devices"));
   CHECK(read_file(folder / "moved/1/bundle.json").find("hunter2") == std::string::npos);
-  CHECK(culprit::load_bundle(folder / "moved/2", calc::framework()).label.log.ends_with("last words"));
+  CHECK(culprit::load_bundle(folder / "moved/2", calc::framework()).label.log.find("last words\n") !=
+        std::string::npos);
   for (const char* number : {"moved/1", "moved/2"}) {
     CHECK(repro(folder / number, {}).status == 1);
     CHECK(repro(folder / number, {"run", "--candidate", "reference"}).status == 0);

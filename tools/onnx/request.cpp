@@ -37,7 +37,7 @@ void check_request(const find_request& request) {
     if (lies_in(work, repro) || std::ranges::any_of(std::array{"store", "scratch", "smallest", "symbolic"}, is_inside))
       throw culprit::bad_input("--repro clashes with --work-dir; expected a folder for each");
   }
-  if (request.fixed && fs::exists(fs::path(*request.fixed) += ".data", absent) && !fs::exists(*request.fixed, absent))
+  if (request.fixed && fs::exists(request.fixed->string() + ".data", absent) && !fs::exists(*request.fixed, absent))
     throw culprit::bad_input("'" + request.fixed->string() +
                              ".data' exists, and could be replaced; expected another name for --fixed");
   const std::vector outputs{request.json, request.html, request.dot, request.fixed};

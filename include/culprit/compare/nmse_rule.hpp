@@ -29,7 +29,7 @@ struct nmse {
     if (!out.passed) return out;
 
     // Single elements jump in a quantized value, so only a whole part counts.
-    const comparison apart = scaled{0.5}.by_elements(expected, actual, measure);
+    comparison apart = scaled{0.5}.by_elements(expected, actual, measure);
     if (64 * apart.typical < apart.expected.rms && apart.mismatches >= 8 && 100 * apart.mismatches >= apart.elements)
       return apart;
     detail::dead_channel_check(expected, actual, detail::reader_of(measure)).judge(out, apart.typical, rounding);

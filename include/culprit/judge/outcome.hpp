@@ -109,9 +109,14 @@ inline void add_mismatch(outcome& out, value_id v, comparison figures) {
   out.signature = to_string(status::mismatch);
 }
 
-/// What a filter of failures looks at.
+/// The line of a crash's log after which the stack follows.
+inline constexpr std::string_view stack_heading = "the stack, innermost first:";
+
+/// What a filter of failures looks at. Unlike crashes share most of a stack, so that is left out.
 inline std::string failure_text(const outcome& failure) {
-  return failure.log.empty() ? failure.message : failure.message + '\n' + failure.log;
+  std::string log = failure.log.substr(0, failure.log.rfind(stack_heading));
+  if (log.size() < failure.log.size() && !log.empty()) log.pop_back();
+  return log.empty() ? failure.message : failure.message + '\n' + log;
 }
 
 }  // namespace detail

@@ -31,7 +31,7 @@ struct work_folder {
   /// For `options::storage`, where values are stored as another type: `to(value)` gives that, and `from` is the
   /// reverse.
   template <class T>
-  [[nodiscard]] auto storing_as(auto to, auto from) const {
+  [[nodiscard]] auto storing_as(const auto& to, const auto& from) const {
     detail::extension<T> out;
     out.attach = [folder = *this, to, from](problem& posed) { folder.template attach<T>(posed, to, from); };
     return out;
@@ -39,8 +39,8 @@ struct work_folder {
 
  private:
   template <class T, class To>
-  void attach(problem& posed, To to, auto from) const {
-    using result = std::invoke_result_t<To&, const T&>;
+  void attach(problem& posed, const To& to, const auto& from) const {
+    using result = std::invoke_result_t<const To&, const T&>;
     using stored = std::remove_cvref_t<result>;
     const auto pack = [to](const any_value& v) {
       if constexpr (std::is_reference_v<result>) {

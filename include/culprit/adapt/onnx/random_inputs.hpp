@@ -187,7 +187,8 @@ inline buffer random_input(const onnx::model& m, const std::string& name, dtype 
     below(2);  // the table is out of sight, but it has these rows
   } else if (has_any(name, {"len"})) {
     std::ranges::fill(items, static_cast<double>(style.sequence));
-    std::ranges::fill(padding, static_cast<double>(style.sequence - style.sequence / 3));
+    const std::int64_t unpadded = style.sequence - style.sequence / 3;
+    std::ranges::fill(padding, static_cast<double>(unpadded));
   } else {
     std::ranges::fill(items, 1);
   }

@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <culprit/backend/backend.hpp>
+#include <culprit/judge/outcome.hpp>
 #include <filesystem>
 #include <fstream>
 
@@ -68,7 +69,7 @@ inline std::string with_stack(std::string log, const std::filesystem::path& file
   std::ifstream stream(file);
   std::string stage, innermost;
   if (!std::getline(stream, stage)) return log;
-  if (!log.empty()) log += '\n';
+  log.append(log.empty() ? "" : "\n").append(stack_heading) += '\n';
   std::size_t number = 0;
   for (std::string line; std::getline(stream, line);) {
     if (++number <= 2) continue;  // the handler, and the system's call of it
