@@ -87,7 +87,7 @@ def wrong_root(name, x):
 def test_a_policy_is_chosen_by_name(policy):
     arguments = SOURCES, SOURCES.get, [np.array([1.0, 4.0])], culprit.per_node(evaluate), culprit.per_node(wrong_root)
     report = culprit.find(*arguments, search=policy, max_seconds=600)
-    assert (report.details[0]["policy"], report.culprits[0].nodes[0].name) == (policy, "<root>")
+    assert (report.details[0]["search"], report.culprits[0].nodes[0].name) == (policy, "<root>")
     with pytest.raises(culprit.BadInput, match="no search 'best'"):
         culprit.find(*arguments, search="best")
     with pytest.raises(TypeError, match="no option 'serch'"):
