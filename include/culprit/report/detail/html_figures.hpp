@@ -2,6 +2,7 @@
 
 #include <culprit/report/detail/html_markup.hpp>
 #include <culprit/report/detail/neighbourhood.hpp>
+#include <map>
 
 // The drawings of the HTML report. None grows with the graph.
 namespace culprit::detail {
