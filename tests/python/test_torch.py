@@ -124,7 +124,7 @@ def slightly_wrong_tanh(module, _):
         if "tanh" in str(op.target):
             op.target = tanh_and_a_little
     module.recompile()
-    return module.forward
+    return module
 
 
 def tanh_and_a_little(x):

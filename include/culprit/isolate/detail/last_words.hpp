@@ -27,7 +27,7 @@ inline void write_last_words(int signal) {
     for (const std::string_view text : {stage == nullptr ? "" : stage, "\n"}) {
       [[maybe_unused]] const ssize_t written = ::write(last_words_file, text.data(), text.size());
     }
-    std::array<void*, 24> frames{};
+    std::array<void*, 14> frames{};
     ::backtrace_symbols_fd(frames.data(), ::backtrace(frames.data(), static_cast<int>(frames.size())), last_words_file);
   }
   std::signal(fatal, SIG_DFL);
