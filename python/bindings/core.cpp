@@ -36,8 +36,8 @@ struct value {
 };
 
 struct graph {
-  /// A name, an op, whether it is an input, the values that it reads and makes, and whether a cut may follow it.
-  std::vector<std::tuple<std::string, std::string, bool, numbers, numbers, bool>> nodes;
+  /// The fields of each `OutlineNode`.
+  std::vector<std::tuple<std::string, std::string, std::string, numbers, numbers, bool>> nodes;
   std::vector<std::string> value_names;
   numbers outputs;
 
@@ -79,7 +79,8 @@ struct culprit::graph_traits<python::graph> {
   static const auto& name(const graph& g, std::uint32_t n) { return std::get<0>(g.nodes[n]); }
   static const auto& op(const graph& g, std::uint32_t n) { return std::get<1>(g.nodes[n]); }
   static node_kind kind(const graph& g, std::uint32_t n) {
-    return std::get<2>(g.nodes[n]) ? node_kind::input : node_kind::op;
+    const std::string& word = std::get<2>(g.nodes[n]);
+    return word == "op" ? node_kind::op : word == "input" ? node_kind::input : node_kind::constant;
   }
   static const auto& inputs(const graph& g, std::uint32_t n) { return std::get<3>(g.nodes[n]); }
   static const auto& outputs(const graph& g, std::uint32_t n) { return std::get<4>(g.nodes[n]); }
@@ -139,39 +140,65 @@ culprit::comparison compare_by(const leaves& expected, const leaves& actual, con
   });
 }
 
-/// Calls `run(ops, inputs, outputs, values, passes off)`, which gives a status and then the results or two texts.
+/// Whether `actual` is about as near to the truth as `expected` is, on the whole and in its worst element.
+bool is_as_near(const array& truth, const array& expected, const array& actual) {
+  constexpr double worst_element_ratio = 8;
+  const culprit::tensor_view t = view_of(truth), e = view_of(expected), a = view_of(actual);
+  const auto largest_error = [&](const culprit::tensor_view& side) { return culprit::compare(t, side).max_abs_error; };
+  return culprit::compare(e, a, t, culprit::rules::three_way{.tol = 0, .equal_nan = true, .exact_dtype = false}) &&
+         largest_error(a) <= worst_element_ratio * largest_error(e);
+}
+
+/// The same memory under a DLPack type code that NumPy lacks.
+array retyped(const array& bits, std::uint8_t code) {
+  const std::vector<std::size_t> shape(bits.shape_ptr(), bits.shape_ptr() + bits.ndim());
+  return {bits.data(), bits.ndim(), shape.data(), nb::cast(bits), bits.stride_ptr(), {code, bits.dtype().bits, 1}};
+}
+
+/// Keeps what Python raises, such as KeyboardInterrupt, until the search has ended.
+auto in_python(std::exception_ptr* escaped, const auto& work) try {
+  return work();
+} catch (const nb::python_error&) {
+  *escaped = std::current_exception();
+  throw culprit::harness_error("the search was interrupted");
+} catch (const nb::cast_error&) {
+  throw culprit::harness_error("a backend gave a tensor that cannot be read through DLPack");
+}
+
+/// Calls `run(ops, inputs, outputs, values, passes off)`, which gives an `Ending`.
 struct backend {
   static constexpr bool preserves_inputs = true;
 
   nb::callable run, split;
   std::vector<std::string> all_passes{}, passes_off{};
-  std::exception_ptr* escaped = nullptr;  // what Python raised past `run`, such as KeyboardInterrupt
+  std::exception_ptr* escaped = nullptr;
+  culprit::worker_tag worker{};
 
-  std::vector<value> operator()(const culprit::region<graph>& r, culprit::arguments<value> inputs) const try {
+  std::vector<value> operator()(const culprit::region<graph>& r, culprit::arguments<value> inputs) const {
+    return in_python(escaped, [&] { return results_of(r, inputs); });
+  }
+
+  [[nodiscard]] std::vector<value> results_of(const culprit::region<graph>& r, culprit::arguments<value> inputs) const {
     std::vector<nb::object> given;
     for (const value& input : inputs) given.push_back(input.held);
     const nb::object reply = run(r.ops(), r.inputs(), r.outputs(), given, passes_off);
-    const auto status = nb::cast<std::string>(reply[0]);
+    const auto status = nb::cast<std::string>(reply.attr("status"));
     if (status != "pass") {
-      const auto message = nb::cast<std::string>(reply[1]), log = nb::cast<std::string>(reply[2]);
+      const auto message = nb::cast<std::string>(reply.attr("message")), log = nb::cast<std::string>(reply.attr("log"));
       if (status == "crash") throw culprit::backend_crash(message, log);
       if (status == "timeout") throw culprit::backend_timeout(message, log);
       if (status == "invalid") throw culprit::unsupported(message);
       throw culprit::backend_error(message, log);
     }
     std::vector<value> results;
-    for (const nb::handle result : reply[1]) results.push_back({nb::borrow(result), nb::cast<leaves>(split(result))});
+    for (const nb::handle result : reply.attr("result"))
+      results.push_back({nb::borrow(result), nb::cast<leaves>(split(result))});
     return results;
-  } catch (const nb::python_error&) {
-    *escaped = std::current_exception();
-    throw culprit::harness_error("the search was interrupted");
-  } catch (const nb::cast_error&) {
-    throw culprit::harness_error("a backend gave a tensor that cannot be read through DLPack");
   }
 
   [[nodiscard]] const std::vector<std::string>& passes() const { return all_passes; }
   [[nodiscard]] backend without(const std::vector<std::string>& names) const {
-    return {run, split, all_passes, names, escaped};
+    return {run, split, all_passes, names, escaped, worker};
   }
 };
 
@@ -215,9 +242,13 @@ nb::dict search(const nb::object& asked) {
   get("max_seconds", options.limits.time);
   get("identity", folder.identity);
   folder.path = nb::cast<std::string>(asked.attr("work_dir"));
-  options.compare = {
-      [rule](const value& e, const value& a, const std::string&) { return compare_by(e.parts, a.parts, rule, true); },
-      rule_for(rule)};
+  if (const nb::object restart = asked.attr("restart"); !restart.is_none())
+    candidate.worker.restart = [&escaped, restart] { in_python(&escaped, restart); };
+  options.compare = {[&, judge = nb::object(asked.attr("judge"))](const value& e, const value& a, const std::string& name) {
+                       if (judge.is_none()) return compare_by(e.parts, a.parts, rule, true);
+                       return in_python(&escaped, [&] { return nb::cast<culprit::comparison>(judge(name, e.held, a.held)); });
+                     },
+                     rule_for(rule)};
   options.all_outputs = policy.needs_all_outputs();
   options.storage = storage_for(folder, split);
   const culprit::progress_display display;
@@ -230,6 +261,8 @@ nb::dict search(const nb::object& asked) {
                       : culprit::find_between(g, graph(asked.attr("second")), inputs, reference, candidate,
                                               {.compare = options.compare,
                                                .limits = options.limits,
+ .rounding = nb::cast<double>(asked.attr("rounding")),
+ .conversions = nb::cast<std::vector<std::string>>(asked.attr("conversions")),
                                                .on_progress = options.on_progress,
                                                .find_all = options.find_all,
                                                .all_outputs = options.all_outputs,
@@ -240,15 +273,16 @@ nb::dict search(const nb::object& asked) {
   }
   if (escaped) std::rethrow_exception(escaped);
   const culprit::indexed_graph whole(g);
-  nb::list regions;
-  for (const culprit::finding& found : report.culprits) {
-    const culprit::outcome& seen = found.evidence;
+  const auto failing_region = [&](const culprit::outcome& seen) {
     nb::dict broken;
     if (seen.difference && seen.difference->problem.empty() && seen.difference->path.empty())
       broken[nb::cast(whole.handle(seen.wrong.front()))] = to_string(seen.difference->limit);
-    regions.append(nb::make_tuple(whole.handles(seen.region->ops), whole.handles(seen.region->inputs),
-                                  whole.handles(seen.region->outputs), broken));
-  }
+    return nb::make_tuple(whole.handles(seen.region->ops), whole.handles(seen.region->inputs),
+                          whole.handles(seen.region->outputs), broken);
+  };
+  nb::list regions;
+  for (const culprit::finding& found : report.culprits) regions.append(failing_region(found.evidence));
+  for (const culprit::doubt& suspect : report.doubts) regions.append(failing_region(suspect.evidence));
   nb::dict out;
   out["document"] = culprit::to_json(report);
   out["text"] = (std::ostringstream() << report).str();
@@ -268,6 +302,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param): the macro
   nb::class_<comparison>(m, "Figures")
       .def_ro("passed", &comparison::passed)
       .def_ro("elements", &comparison::elements)
+      .def_ro("finite_pairs", &comparison::finite_pairs)
       .def_ro("mismatches", &comparison::mismatches)
       .def_ro("max_abs_error", &comparison::max_abs_error)
       .def_ro("nmse", &comparison::nmse)
@@ -276,6 +311,8 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param): the macro
       .def_prop_ro("text", [](const comparison& c) { return to_string(c); })
       .def_prop_ro("limit", [](const comparison& c) { return to_string(c.limit); });
   m.def("search", python::search);
+  m.def("retyped", python::retyped, nb::rv_policy::reference);
+  m.def("is_as_near", python::is_as_near, nb::call_guard<nb::gil_scoped_release>());
   m.def("compare", python::compare_by, nb::arg("expected"), nb::arg("actual"), nb::kw_only(), nb::arg("rule"),
         nb::arg("as_search"), nb::call_guard<nb::gil_scoped_release>());
 }

@@ -2,10 +2,26 @@
 
 import traceback
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
-# ("pass", result), or a status with a message and a log.
-Ending = tuple[Any, ...]
+Status = Literal["pass", "mismatch", "error", "crash", "timeout", "invalid"]
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    message: str = ""
+    log: str = ""
+    result: Any = None
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "pass"
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.status in ("crash", "timeout")
 
 
 class Unsupported(Exception):
@@ -16,10 +32,15 @@ def as_text(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def ending_of(failure: Exception) -> Ending:
+    if isinstance(failure, Unsupported):
+        return Ending("invalid", as_text(str(failure)))
+    log = "".join(traceback.format_exception(failure))[-4000:]
+    return Ending("error", as_text(f"{type(failure).__name__}: {failure}"), as_text(log))
+
+
 def attempt(work: Callable[[], Any]) -> Ending:
     try:
-        return "pass", work()
-    except Unsupported as refusal:
-        return "invalid", as_text(str(refusal)), ""
+        return Ending("pass", result=work())
     except Exception as failure:
-        return "error", as_text(f"{type(failure).__name__}: {failure}"), as_text(traceback.format_exc()[-4000:])
+        return ending_of(failure)

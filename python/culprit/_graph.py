@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from . import _core
-from ._compare import rule_for, split
+from ._compare import rule_for
 from ._failures import Ending, as_text, attempt
 from ._report import Report, report_of
-from ._request import Outline, Policy, Request, Runner
+from ._request import Outline, OutlineNode, Policy, Request, Runner
+from ._values import split
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,10 @@ def _bind(graph: Graph) -> tuple[Outline, Callable[[Backend], Runner]]:
     read = {source for each in reads for source in each}
     unread = [number for number, each in enumerate(reads) if each and number not in read]
     names = [as_text(graph.name(node)) for node in listed]
-    nodes = [(names[n], as_text(graph.op(node)), not reads[n], reads[n], [n], True) for n, node in enumerate(listed)]
+    nodes = [
+        OutlineNode(names[n], as_text(graph.op(node)), "op" if reads[n] else "input", reads[n], [n])
+        for n, node in enumerate(listed)
+    ]
     return Outline(nodes, names, unread if graph.outputs is None else [number_of(n) for n in graph.outputs]), bound
 
 

@@ -3,14 +3,14 @@
 import json
 import os
 import signal
-import socket
 import sys
+from multiprocessing.connection import Client
+from pathlib import Path
 
-os.chdir(sys.argv[1])
-with socket.socket(socket.AF_UNIX) as line:
-    line.connect("socket")
-    line.sendall(json.dumps(sys.argv[2:]).encode() + b"\n")
-    status, message, log = json.loads(line.makefile().readline())
+port, key = json.loads(Path(sys.argv[1], "address").read_bytes())
+with Client(("127.0.0.1", port), authkey=key.encode()) as line:
+    line.send(sys.argv[2:])
+    status, message, log = line.recv()
 print(log, " ".join(message.splitlines()), sep="\n", file=sys.stderr, flush=True)
 if status == "crash":
     os.kill(os.getpid(), getattr(signal, message.split()[-1], signal.SIGABRT))

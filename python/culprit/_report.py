@@ -10,6 +10,7 @@ class Node:
     name: str
     op: str
     source: list[str] = field(default_factory=list)  # "file:line" frames, the innermost last
+    module: str = ""  # its path in the model, such as "layers.3.mlp"
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,10 @@ class Report:
         return f"<pre>{html.escape(self.text)}</pre>" + "".join(frame.format(html.escape(page)) for page in self.pages)
 
 
-def culprits_in(document: dict[str, Any], sources: dict[str, list[str]]) -> list[Culprit]:
+def culprits_in(document: dict[str, Any]) -> list[Culprit]:
     return [
         Culprit(
-            [Node(node["name"], node["op"], sources.get(node["name"], [])) for node in found["nodes"]],
+            [Node(n["name"], n["op"], n.get("source", []), n.get("module", "")) for n in found["nodes"]],
             found["failure"],
             found["evidence"].get("message", ""),
         )
@@ -60,5 +61,5 @@ def culprits_in(document: dict[str, Any], sources: dict[str, list[str]]) -> list
 
 
 def report_of(document: dict[str, Any], text: str, page: str) -> Report:
-    culprits, cure = culprits_in(document, {}), document.get("cure", [])
+    culprits, cure = culprits_in(document), document.get("cure", [])
     return Report(document["verdict"], document["probes"], culprits, cure, text.rstrip(), [page], [document])

@@ -14,19 +14,33 @@ Policy = Literal["adaptive", "sequential", "binary", "accumulate", "skip", "defi
 Runner = Callable[[list[int], list[int], list[int], list[Any], list[str]], Ending]
 
 
+class OutlineNode(NamedTuple):
+    name: str
+    op: str
+    kind: Literal["op", "input", "constant"]
+    reads: list[int]
+    makes: list[int]
+    may_be_cut: bool = True
+
+
 class Outline(NamedTuple):
-    # A name, an op, whether it is an input, the values that it reads and makes, and whether a cut may follow it.
-    nodes: Sequence[tuple[str, str, bool, list[int], list[int], bool]]
+    nodes: Sequence[OutlineNode]
     value_names: Sequence[str]
     outputs: Sequence[int]
+
+
+class FailingRegion(NamedTuple):
+    ops: list[int]
+    inputs: list[int]
+    outputs: list[int]
+    broken_limits: dict[int, str]  # by output
 
 
 class Answer(NamedTuple):
     document: dict[str, Any]
     text: str
     page: str
-    # Of each culprit: its ops, inputs and outputs, and by output the limit that it broke.
-    regions: list[tuple[list[int], list[int], list[int], dict[int, str]]]
+    regions: list[FailingRegion]  # of each culprit, and then of each doubt
 
 
 @dataclass(kw_only=True)
@@ -38,6 +52,10 @@ class Request:
     candidate: Runner
     split: Callable[[Any], tuple[list[Any], str]]
     rule: Rule
+    judge: Callable[[str, Any, Any], _core.Figures] | None = None  # applies the rule to a value of that name
+    restart: Callable[[], None] | None = None  # with it, a proof needs a failure in a fresh process
+    rounding: float = 0  # that a sound piece of the second graph may add
+    conversions: Sequence[str] = ()
     passes: Sequence[str] = ()
     search: Policy = "adaptive"
     skip: Sequence[str] = ()
@@ -50,4 +68,5 @@ class Request:
 
     def answer(self) -> Answer:
         found = _core.search(self)
-        return Answer(**found | {"document": json.loads(found["document"])})
+        regions = [FailingRegion(*region) for region in found["regions"]]
+        return Answer(json.loads(found["document"]), found["text"], found["page"], regions)

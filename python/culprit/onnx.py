@@ -2,50 +2,49 @@
 
 import json
 import os
-import select
-import shlex
-import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import threading
+import zipfile
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from . import _tool
 from ._core import BadInput
-from ._fork import in_fork
+from ._function_runtime import Runtime, Tasks, served
+from ._process import Guarded
 from ._report import Report, report_of
 
 __all__ = ["find"]
 
 Feeds = Mapping[str, Any]
-Runtime = Callable[[str, dict[str, Any]], Sequence[Any] | Mapping[str, Any]]
 PathLike = str | os.PathLike[str]
-
-
-def _run_request(runtime: Runtime, model: str, inputs: str, outputs: str) -> None:
-    fed, wanted = (Path(inputs).with_name(name).read_text().split("\0")[:-1] for name in ("fed", "wanted"))
-    results = runtime(model, {name: np.load(f"{inputs}/{i}.npy") for i, name in enumerate(fed)})
-    listed = [results] if isinstance(results, np.ndarray) else results
-    for i, result in enumerate([listed[name] for name in wanted] if isinstance(listed, Mapping) else listed):
-        np.save(f"{outputs}/{i}.npy", result)
-
-
-def _answer(listener: socket.socket, runtime: Runtime, timeout: float) -> None:
-    with listener.accept()[0] as line, line.makefile() as heard, suppress(ConnectionError):
-        paths = json.loads(heard.readline())
-        ending = in_fork(lambda: _run_request(runtime, *paths), timeout + 2)
-        line.sendall(json.dumps(("pass", "", "") if ending[0] == "pass" else ending).encode() + b"\n")
 
 
 def _file_of(model: Any, file: Path) -> str:
     if not hasattr(model, "SerializeToString"):
         return str(Path(model).absolute())
     file.write_bytes(model.SerializeToString())
+    return str(file)
+
+
+def _file_of_sample(sample: Any, file: Path) -> str:
+    if isinstance(sample, str | os.PathLike):
+        return str(os.fspath(sample))
+    if not isinstance(sample, Mapping):
+        raise BadInput(f"a sample is of the type {type(sample).__name__}; expected a dict by input name, or a path")
+    # np.savez would take an input called "file" for its own argument.
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, value in sample.items():
+            array = np.asarray(value)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.astype(str) if array.dtype == object else array)
     return str(file)
 
 
@@ -60,51 +59,45 @@ def find(
 ) -> Report:
     """Searches an ONNX model, given as a path or a ModelProto. `inputs` is one sample or a list of them.
 
-    `candidate` is "ort" by default. It may be a function from a model's path and its feeds to its outputs, each call
-    of which runs in a copy of this process. Other keywords are the tool's flags, as in `repro="bug"`.
+    `candidate` is "ort" by default. It may be a function from a model's path and its feeds to its outputs. Other
+    keywords are the tool's flags, as in `repro="bug"`.
     """
-    with tempfile.TemporaryDirectory() as name, socket.socket(socket.AF_UNIX) as listener:
+    samples = [] if inputs is None else inputs if isinstance(inputs, list | tuple) else [inputs]
+    if inputs is not None and not samples:
+        raise BadInput("the list of samples is empty; expected at least one, or None for made-up inputs")
+    tasks = Tasks()
+    with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         words = [str(_tool.PROGRAM), "find", _file_of(model, folder / "model.onnx")]
         words += [] if second is None else [_file_of(second, folder / "second.onnx")]
-        for i, sample in enumerate([inputs] if isinstance(inputs, Mapping | str | os.PathLike) else inputs or []):
-            if isinstance(sample, Mapping):
-                np.savez(folder / f"sample{i}.npz", **sample)
-            words.append(f"--inputs={folder / f'sample{i}.npz' if isinstance(sample, Mapping) else os.fspath(sample)}")
-        listener.bind(str(folder / "socket"))
-        listener.listen()
-        relay = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("_relay.py")), name])
-        chosen = f"cmd:{relay}" if callable(candidate) else candidate or ("ort" if second is None else "ort-plain")
-        flags = {"json": folder / "report.json", "html": folder / "report.html", **flags}
-        for flag, value in {"candidate": chosen, "timeout": timeout, **flags}.items():
-            if value is not None and value is not False:
-                words.append("--" + flag.replace("_", "-") + ("" if value is True else f"={value}"))
-        return _wait_for(words, folder, listener, candidate if callable(candidate) else None, timeout, flags)
+        words += [f"--inputs={_file_of_sample(each, folder / f'sample{i}.npz')}" for i, each in enumerate(samples)]
+        files: dict[str, Any] = {"json": folder / "report.json", "html": folder / "report.html", **flags}
+        chosen = candidate or ("ort" if second is None else "ort-plain")
+        with served(chosen, folder, timeout, tasks) if callable(chosen) else nullcontext(chosen) as backend:
+            for flag, value in {"candidate": backend, "timeout": timeout, **files}.items():
+                if value is not None and value is not False:
+                    words.append("--" + flag.replace("_", "-") + ("" if value is True else f"={value}"))
+            text = _run_tool(words, folder, tasks)
+        return report_of(json.loads(Path(files["json"]).read_bytes()), text, Path(files["html"]).read_text("utf-8"))
 
 
-def _wait_for(
-    words: list[str], folder: Path, listener: socket.socket, runtime: Runtime | None, timeout: float, flags: Feeds
-) -> Report:
-    said = []
+def _run_tool(words: list[str], folder: Path, tasks: Tasks) -> str:
+    said: list[str] = []
+
+    def relay(stream: IO[bytes]) -> None:
+        for line in stream:
+            said.append(line.decode(errors="replace"))
+            tasks.put(partial(print, said[-1], end="", file=sys.stderr))
+        tasks.put(None)
+
     with (
-        (folder / "text").open("w+", errors="replace") as text,
-        subprocess.Popen(words, env=_tool.environment(), stdout=text, stderr=subprocess.PIPE) as tool,
+        (folder / "text").open("w+", encoding="utf-8", errors="replace") as text,
+        Guarded(words, env=_tool.environment(), stdout=text, stderr=subprocess.PIPE) as tool,
     ):
-        assert tool.stderr
-        try:
-            while True:
-                if listener in select.select([listener, tool.stderr], [], [])[0] and runtime:
-                    _answer(listener, runtime, timeout)
-                elif chunk := os.read(tool.stderr.fileno(), 65536):
-                    said.append(chunk.decode(errors="replace"))
-                    print(said[-1], end="", file=sys.stderr)
-                else:
-                    break
-        except BaseException:
-            tool.terminate()
-            raise
+        threading.Thread(target=relay, args=[tool.stderr], daemon=True).start()
+        while task := tasks.get():
+            task()
         if tool.wait() not in (0, 1, 3):
             raise BadInput("".join(said).strip().rpartition("\n")[2].removeprefix("culprit-onnx: "))
         text.seek(0)
-        lines = [line for line in text if not line.startswith("next: ")]
-    return report_of(json.loads(Path(flags["json"]).read_bytes()), "".join(lines), Path(flags["html"]).read_text())
+        return "".join(line for line in text if not line.startswith("next: "))

@@ -83,8 +83,8 @@ def test_a_fault_is_found_on_its_line_past_breaks_buffers_and_random_ops(dynamic
 
 def test_a_wrong_gradient_is_blamed_on_the_forward_line():
     net, backend = Net().eval(), planting(aten.tanh_backward.default, aten.mul.Tensor)
-    assert culprit.torch.find(net, torch.randn(5, 6), backend)
-    report = culprit.torch.find(net, torch.randn(5, 6), backend, gradients=True)
+    assert culprit.torch.find(net, torch.randn(5, 6), backend, gradients=False)
+    report = culprit.torch.find(net, torch.randn(5, 6), backend)
     assert lines_of(report) == ["x = torch.tanh(x * scale)"]
 
 

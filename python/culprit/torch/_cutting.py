@@ -1,15 +1,16 @@
-"""Regions of an FX graph, as modules of their own."""
+"""Regions of an FX graph, as programs of their own."""
 
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 
-from ._job import Backend
+from . import _private
+from ._program import Program
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -19,7 +20,7 @@ def example_of(node: fx.Node) -> Any:
 
 
 def op_of(node: fx.Node) -> str:
-    is_aten = isinstance(node.target, torch._ops.OpOverload)
+    is_aten = isinstance(node.target, _private.Op)
     return str(node.target) if is_aten else getattr(node.target, "__name__", str(node.target))
 
 
@@ -32,6 +33,12 @@ def source_of(node: fx.Node) -> list[str]:
     return []
 
 
+def module_of(node: fx.Node, paths: dict[str, str]) -> str:
+    """`paths` has those of the modules that are known, by their ids."""
+    stack = _private.module_stack_of(node)
+    return paths.get(*stack[-1]) if stack else ""
+
+
 def sources_behind(model: object) -> dict[str, list[str]]:
     """For each line of a GraphModule's generated code, the frames that its node was traced from."""
     if not isinstance(model, fx.GraphModule):
@@ -42,33 +49,32 @@ def sources_behind(model: object) -> dict[str, list[str]]:
     return {f"{file}:{number}": source_of(node) for number, node in made.items() if node and source_of(node)}
 
 
-def is_inner_view(node: fx.Node) -> bool:
-    """A view that is only a step within one of the user's ops, such as the expand in repeat_interleave."""
+def may_be_cut_after(node: fx.Node) -> bool:
+    """Not after a view that is only a step within one of the user's ops, such as the expand in repeat_interleave. Nor
+    before as_strided, which may read what its operand does not view."""
     origins = [each.meta.get("source_fn_stack") for each in (node, *node.users)]
-    return (
-        getattr(node.target, "is_view", False) and len(origins) == 2 and bool(origins[0]) and origins[0] == origins[1]
-    )
+    is_inner = len(origins) == 2 and bool(origins[0]) and origins[0] == origins[1]
+    is_restrided = any("as_strided" in op_of(user) for user in node.users)
+    return not (getattr(node.target, "is_view", False) and (is_inner or is_restrided))
+
+
+def static_axes_of(nodes: Iterable[fx.Node]) -> list[list[int]]:
+    shapes = [getattr(example_of(node), "shape", ()) for node in nodes]
+    return [[axis for axis, size in enumerate(shape) if not isinstance(size, torch.SymInt)] for shape in shapes]
+
+
+def whole_program(module: fx.GraphModule) -> Program:
+    placeholders = module.graph.find_nodes(op="placeholder")
+    is_dynamic = any(isinstance(example_of(node), torch.SymInt) for node in placeholders)
+    return Program.of(module.graph, module, static_axes_of(placeholders) if is_dynamic else None)
 
 
 @dataclass
 class Cut:
     """It takes the values of the region's inputs, and then those of the `sizes`."""
 
-    module: fx.GraphModule
+    program: Program
     sizes: list[fx.Node]
-    static_axes: list[list[int]]  # by input
-    dynamic: bool
-
-    def compiled(self, backend: Backend) -> Callable[..., Any]:
-        run = torch.compile(self.module, backend=backend, dynamic=self.dynamic)
-
-        def call(*values: Any) -> Any:
-            for value, axes in zip(values, self.static_axes if self.dynamic else [], strict=False):
-                for axis in axes:
-                    torch._dynamo.mark_static(value, axis)
-            return run(*values)
-
-        return call
 
 
 class Outline:
@@ -77,9 +83,6 @@ class Outline:
 
     def __init__(self, module: fx.GraphModule) -> None:
         self.module = module
-        for branch in module.children():
-            if hasattr(branch, "real_recompile"):  # Dynamo cannot trace code that is yet to be generated
-                branch.real_recompile()
         self.nodes = list(module.graph.nodes)
         self.travelling: set[fx.Node] = set()
         for node in self.nodes:
@@ -160,13 +163,4 @@ class Outline:
                 if result in copied and result in outputs:
                     exposed[result] = graph.call_function(torch.ops.aten.clone.default, (made[result],))
         graph.output(tuple(exposed.get(node) or fetch(node) for node in outputs))
-        static = [[axis for axis, size in enumerate(shape) if not isinstance(size, torch.SymInt)] for shape in shapes]
-        return Cut(fx.GraphModule(self.module, graph), sizes, static, self.dynamic)
-
-
-def draws_numbers(op: fx.Node) -> bool:
-    """Whether it may. Attention without dropout is tagged as random too."""
-    if not isinstance(op.target, torch._ops.OpOverload) or torch.Tag.nondeterministic_seeded not in op.target.tags:
-        return False
-    names = [argument.name for argument in op.target._schema.arguments]
-    return "dropout_p" not in names or bool({**dict(zip(names, op.args, strict=False)), **op.kwargs}.get("dropout_p"))
+        return Cut(Program.of(graph, self.module, static_axes_of(inputs) if self.dynamic else None), sizes)

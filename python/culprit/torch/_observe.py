@@ -1,80 +1,250 @@
-"""All that one call of a model does, which compiling must not change."""
+"""All that one call does, which another way of running it must not change."""
 
-import random
+import zlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from .._compare import parts_of, split
+from .._compare import Rule
+from .._core import BadInput
+from .._failures import Ending, attempt
+from .._values import split
+from . import _private
+from ._judge import Judge, measure
+from ._memory import on_host, overlaps
+from ._settings import changed
+from ._state import State
 
-GRADIENTS = "the gradients"
-
-
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    """Also in objects, such as a dataclass or a cache."""
-    found, seen, pending = [], set(), [value]
-    while pending:
-        part = pending.pop()
-        if id(part) in seen:
-            continue
-        seen.add(id(part))
-        if isinstance(part, torch.Tensor):
-            found.append(part)
-        elif not isinstance(part, np.ndarray) and (held := parts_of(part)) is not None:
-            pending += reversed(held if isinstance(held, list) else list(held.values()))
-    return found
+RESULT, GRADIENT = "result", "the gradient of "
+ALIASING = "shares memory with"
 
 
-def module_of(model: Any) -> torch.nn.Module:
-    owner = getattr(model, "__self__", model)
-    return owner if isinstance(owner, torch.nn.Module) else torch.nn.Module()
+@dataclass(frozen=True)
+class Call:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def on(self, function: Callable[..., Any]) -> Any:
+        return function(*self.args, **self.kwargs)
+
+    def by_name(self) -> dict[str, Any]:
+        return {f"args[{i}]": arg for i, arg in enumerate(self.args)} | self.kwargs
 
 
-def without_noise(gradient: Any, largest: float) -> Any:
-    """A gradient that cancels, as a bias's does before a norm, is all rounding, and no two backends agree on that."""
-    if not isinstance(gradient, torch.Tensor) or not gradient.is_floating_point() or gradient.is_sparse:
+@dataclass
+class Observation:
+    results: dict[str, Any]
+    changes: dict[str, Any]
+    gradients: dict[str, Any]
+    overlaps: set[tuple[str, str]]
+
+    def values(self) -> dict[str, Any]:
+        return self.results | self.changes | self.gradients
+
+
+class StandIn(torch.autograd.Function):
+    """An argument's memory with a history of its own, so that the caller's history is not changed or used up."""
+
+    @staticmethod
+    def forward(context: Any, leaf: Tensor) -> Tensor:
+        return leaf.data
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         return gradient
-    floor = largest * {2: 1e-3, 8: 1e-13}.get(gradient.itemsize, 1e-5)
-    return torch.zeros_like(gradient) if (gradient.abs() <= floor).all() else gradient
 
 
-def _gradients(ends: list[torch.Tensor], named: list[torch.Tensor], edges: list[Any]) -> tuple[Any, ...]:
-    """Of the `named` tensors, and of those that the model only closes over, which go by their addresses."""
-    others, seen, pending = [], {edge.node for edge in edges}, [t.grad_fn for t in ends]
-    while pending:
-        if (step := pending.pop()) is not None and step not in seen:
+def _cotangent(name: str, end: Tensor) -> Tensor:
+    """A plain sum would hide the gradient of a softmax or a norm."""
+    if end.is_nested or end.layout != torch.strided:
+        return torch.ones_like(end)
+    dice = torch.Generator().manual_seed(zlib.crc32(name.encode()))
+    return (0.5 + torch.rand(end.shape, generator=dice, device="cpu")).to(end.dtype).to(end.device)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Tensor | np.ndarray | np.generic | int | float | complex)
+
+
+class Trial:
+    """One call, its eager run, and the judging of other runs against that. Each run starts from the same state."""
+
+    def __init__(self, eager: Callable[..., Any], model: Any, call: Call, rule: Rule, is_strict: bool = False) -> None:
+        self.eager, self.call, self.has_grad_on = eager, call, torch.is_grad_enabled()
+        self.state = State({"": model, **call.by_name()})
+        self.judge = Judge(rule, lambda mode, read: self._observe(eager, mode, read)[0].values(), is_strict)
+        self.warnings: list[str] = []
+        self._takes_gradients = self.has_grad_on
+        self._unrepeatable: set[Any] | None = None
+        self._has_history = False
+        self._older_steps = {each.step: each for each in self.state.tensors if each.step is not None}
+        with _private.unwatched():
+            for arg in _private.leaves_of(call.by_name()):
+                self.state.save(arg)
+        self.expected = self._observe(eager, self.state)[0]
+        self.records_gradients = self._has_history
+
+    def _gradients(self, values: dict[str, Any], names: dict[Tensor, str]) -> dict[str, Any]:
+        """Of every leaf that the values come from, also one that the model only closes over."""
+        ends = {name: t for name, t in values.items() if isinstance(t, Tensor) and t.grad_fn is not None}
+        ends = {name: t for name, t in ends.items() if t.grad_fn not in self._older_steps}
+        self._has_history = bool(ends)
+        targets, seen, pending = {}, set(), [end.grad_fn for end in ends.values() if self._takes_gradients]
+        keeps_graph = False
+        while pending:
+            if (step := pending.pop()) is None or step in seen:
+                continue
             seen.add(step)
-            others += [step.variable] if hasattr(step, "variable") else []
-            pending += [before for before, _ in step.next_functions]
-    # A plain sum would hide the gradient of a softmax or a norm.
-    dice = torch.Generator().manual_seed(0)
-    weights = [(0.5 + torch.rand(t.shape, generator=dice)).to(t) for t in ends]
-    others.sort(key=id)
-    found = torch.autograd.grad(ends, [*edges, *others], weights, allow_unused=True) if edges or others else ()
-    filled = [torch.zeros_like(t) if each is None else each for t, each in zip([*named, *others], found, strict=True)]
-    return (*filled[: len(named)], *(each for each in filled[len(named) :] if each.any()))
+            if older := self._older_steps.get(step):
+                targets[older.name], keeps_graph = older.tensor, True
+            elif (leaf := getattr(step, "variable", None)) is None:
+                pending += [before for before, _ in step.next_functions]
+            elif name := names.get(leaf) or self.state.name_of_memory(leaf):
+                targets[name] = leaf
+        if not targets:
+            return {}
+        weights = [_cotangent(name, end) for name, end in ends.items()]
+        found = torch.autograd.grad([*ends.values()], [*targets.values()], weights, keeps_graph, allow_unused=True)
+        return {GRADIENT + name: each for name, each in zip(targets, found, strict=True) if each is not None}
+
+    def _observe(
+        self,
+        function: Callable[..., Any],
+        mode: AbstractContextManager[Any] | None = None,
+        read: Callable[[Tensor], Tensor] = on_host,
+        restores: bool = True,
+    ) -> tuple[Observation, Any]:
+        def snapshot(values: dict[str, Any]) -> dict[str, Any]:
+            with _private.unwatched():
+                copy = {name: np.copy(v) for name, v in values.items() if isinstance(v, np.ndarray)}
+                return values | copy | {name: read(v) for name, v in values.items() if isinstance(v, Tensor)}
+
+        names = {each.tensor: each.name for each in self.state.tensors}
+        stand_ins: dict[Tensor, Tensor] = {}
+
+        def given(arg: Any) -> Any:
+            if isinstance(arg, Tensor) and arg.grad_fn is not None and self.has_grad_on and restores:
+                leaf = arg.detach().requires_grad_()
+                names[leaf] = names[arg]
+                return stand_ins.setdefault(arg, StandIn.apply(leaf))
+            return arg
+
+        # A graph that must be kept for the caller's own backward pass cannot give away its buffers.
+        kept = self._older_steps.keys() - {getattr(arg, "grad_fn", None) for arg in self.call.by_name().values()}
+        settings = {_private.FUNCTORCH + "donated_buffer": False} if kept else {}
+        try:
+            with torch.set_grad_enabled(self.has_grad_on), changed(settings), mode or nullcontext():
+                result = function(*map(given, self.call.args), **{k: given(v) for k, v in self.call.kwargs.items()})
+                with _private.unwatched():
+                    results, changes = self.state.leaves(result, RESULT), self.state.changes()
+                    # A tensor that was only written to lies where it lay.
+                    placed = {k: v for k, v in (results | changes).items() if not self.state.is_saved_view(v)}
+                    shared = overlaps(
+                        placed, {k + " as it was given" * (k in placed): v for k, v in self.state.parts.items()}
+                    )
+                seen = Observation(snapshot(results), snapshot(changes), {}, shared)
+                seen.gradients = snapshot(self._gradients_if_any(results | changes, names, mode is self.state))
+            return seen, result
+        except BaseException:
+            restores = True
+            raise
+        finally:
+            if restores:
+                self.state.restore()
+
+    def _gradients_if_any(self, values: dict[str, Any], names: dict[Tensor, str], is_first: bool) -> dict[str, Any]:
+        try:
+            return self._gradients(values, names)
+        except RuntimeError as problem:
+            if not is_first:
+                raise
+            self._takes_gradients = False
+            self.warnings.append(f"eager gives no gradients of the result: {str(problem).partition('.')[0]}")
+            return {}
+
+    def _differences(self, seen: Observation, may_referee: bool = True) -> dict[Any, str]:
+        """By the name of a value, or by a pair of names."""
+        expected, found = self.expected, dict[Any, str]()
+        for name in expected.results | seen.results:
+            if name not in expected.results or name not in seen.results:
+                found[name] = f"{name}: only {'eager' if name in expected.results else 'the other side'} gives it"
+        pairs = {name: (value, seen.results[name]) for name, value in expected.results.items() if name in seen.results}
+        for name in expected.changes | seen.changes:
+            sides = [
+                each.changes[name] if name in each.changes else self.state.value_before(name)
+                for each in (expected, seen)
+            ]
+            # Dynamo leaves flags and notes of its own on objects.
+            if isinstance(sides[1], Tensor) or (name in expected.changes and _is_number(sides[0])):
+                pairs[name] = sides[0], sides[1]
+        for name, either in (expected.gradients | seen.gradients).items():
+            zeros = torch.zeros_like(either)
+            pairs[name] = expected.gradients.get(name, zeros), seen.gradients.get(name, zeros)
+        for name, (right, given) in pairs.items():
+            if name in (self._unrepeatable or ()) or not attempt(lambda value=right: split(value)).passed:
+                continue
+            if not (figures := self.judge(name, right, given, may_referee)).passed:
+                found[name] = f"{name}{' after the call' * (name in expected.changes | seen.changes)}: {figures.text}"
+        for pair in sorted(expected.overlaps ^ seen.overlaps):
+            found[pair] = f"{pair[0]} {ALIASING} {pair[1]} {'only' if pair in expected.overlaps else 'unlike'} in eager"
+        return {name: text for name, text in found.items() if name not in (self._unrepeatable or ())}
+
+    def _verdict_on(self, seen: Observation) -> Ending:
+        if (differences := self._differences(seen)) and self._unrepeatable is None:
+            self._unrepeatable = set(self._differences(self._observe(self.eager)[0]))
+            differences = self._differences(seen)
+        if unsteady := [name for name in self._unrepeatable or () if name in self.expected.results]:
+            return Ending("invalid", f"eager itself gives another {min(unsteady)} each time")
+        return Ending("mismatch", next(iter(differences.values()))) if differences else Ending("pass")
+
+    def run(self, function: Callable[..., Any], compares: bool = True) -> Ending:
+        ending = attempt(lambda: self._observe(function)[0])
+        with _private.unwatched():
+            return self._verdict_on(ending.result) if ending.passed and compares else ending
+
+    def run_for_good(self, function: Callable[..., Any]) -> Ending:
+        """If it passes, its effects stay and the ending has its result. If not, all is as before."""
+        if not self.records_gradients:
+            ending = attempt(lambda: self._observe(function, restores=False))
+            if not ending.passed:
+                return ending
+            seen, result = ending.result
+            with _private.unwatched():
+                if not self._differences(seen, may_referee=False):
+                    return Ending("pass", result=result)
+                self.state.restore()  # the referee starts from there
+                ending = self._verdict_on(seen)
+        else:
+            ending = self.run(function)  # its backward pass uses up the graph that the caller needs
+        return attempt(lambda: self.call.on(function)) if ending.passed else ending
+
+    def blank_results(self) -> list[str]:
+        tensors = {name: value for name, value in self.expected.results.items() if isinstance(value, Tensor)}
+        return [
+            name
+            for name, value in tensors.items()
+            if value.is_floating_point() and not measure(value, value).finite_pairs
+        ]
+
+    def compared_nothing(self) -> bool:
+        blank = self.blank_results()
+        return not any(
+            _is_number(v) and name not in blank for name, v in (self.expected.results | self.expected.changes).items()
+        )
+
+    def unseen_results(self) -> list[str]:
+        return [name for name, value in self.expected.results.items() if not attempt(lambda v=value: split(v)).passed]
 
 
-def observe(call: Callable[[], Any], module: torch.nn.Module, inputs: Any) -> dict[str, Any]:
-    """It changes the module and the inputs, so it belongs in a fork."""
-    versions = {name: weight._version for name, weight in module.named_parameters()}
-    named = [t for t in (*module.parameters(), *tensors_in(inputs)) if t.requires_grad and torch.is_grad_enabled()]
-    # Taken first, since the call may write to an input.
-    edges = [torch.autograd.graph.get_gradient_edge(t) for t in named]
-    for seed in (torch.manual_seed, random.seed, np.random.seed):
-        seed(0)
-    result = call()
-    written = {name: weight for name, weight in module.named_parameters() if weight._version != versions.get(name)}
-    attributes = [value for part in module.modules() for key, value in sorted(vars(part).items()) if key[0] != "_"]
-    kept = [value for value in attributes if isinstance(value, torch.Tensor | list | tuple | dict)]
-    state = [
-        dict(module.named_buffers()),
-        written,
-        tensors_in(kept) if not isinstance(module, torch.fx.GraphModule) else [],
-    ]
-    seen = {"the result": result, "the inputs after the call": tensors_in(inputs), "the model's state": state}
-    if torch.is_grad_enabled() and (ends := [t for t in tensors_in(result) if t.requires_grad]):
-        seen[GRADIENTS] = _gradients(ends, named, edges)
-    return {part: split(value)[::-1] for part, value in seen.items()}
+def eager_trial(eager: Callable[..., Any], model: Any, call: Call, rule: Rule) -> Trial:
+    try:
+        return Trial(eager, model, call, rule)
+    except Exception as problem:
+        raise BadInput(
+            f"the model fails in eager mode, so nothing can be blamed: {type(problem).__name__}: {problem}"
+        ) from problem

@@ -1,148 +1,125 @@
-"""A culprit as a script that needs only torch."""
+"""A culprit as a script that needs no culprit."""
 
+import inspect
 import os
-import signal
 import subprocess
 import sys
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import DEVNULL
 from typing import Any
 
 import torch
 
-from ._cutting import Cut
-from ._job import Job
+from .._process import Guarded
+from . import _standalone
+from ._judge import measure
+from ._memory import Packed
+from ._places import shortened
+from ._settings import Settings, as_statements
 
 SCRIPT = '''#!/usr/bin/env python3
-"""Exits with 1 if compiling `forward` changes its results, and with 0 if not. Try --backend eager."""
+"""{summary}"""
 
 import argparse
-import math  # noqa: F401
-import operator  # noqa: F401
-import os
 import pkgutil
+import subprocess
 import sys
 import types
-from math import inf, nan  # noqa: F401
+from math import inf
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import device  # noqa: F401
 
 FOUND_WITH = {version!r}
 SOURCE_LINES = {frames!r}
-BACKEND, DYNAMIC, STATIC_AXES = {backend!r}, {dynamic!r}, {static_axes!r}
+# For each value of inputs.pt: its storage and that one's size, and its shape, strides, offset and device.
+LAYOUTS = {layouts!r}
 # For each output, what the search's rule came to.
 LIMITS = {limits}
 
+{settings}
 
-{code}
+{helpers}
 
-
-def is_within(e, a, rtol, atol, rmse, axis=None, begin=0, end=0, centred_axis=None):
-    if not isinstance(e, torch.Tensor):
-        return e == a
-    if e.shape != a.shape or not (e.is_floating_point() or e.is_complex()):
-        return e.equal(a)
-    e, a = (t.to(torch.cdouble if t.is_complex() else torch.double) for t in (e, a))
-    if axis is not None:
-        e, a = (t.narrow(axis, begin, end - begin) for t in (e, a))
-    finite = e.isfinite() & a.isfinite()
-    error = torch.where(finite, a - e, 0)
-    error = (error if centred_axis is None else error - error.mean(centred_axis, keepdim=True))[finite].abs()
-    is_near = (error <= atol + rtol * e[finite].abs()).all() and not error.square().mean().sqrt() > rmse
-    return is_near and a[~finite].allclose(e[~finite], 0, 0, equal_nan=True)
+def load(device=None):
+    return placed(torch.load(Path(__file__).with_name("inputs.pt")), LAYOUTS, device)
 
 
-def differs(backend):
-    def load():
-        return torch.load(Path(__file__).with_name("inputs.pt"))
-
-    expected, values = forward(modules, *load()), load()
-    for value, axes in zip(values, STATIC_AXES if DYNAMIC else []):
-        for axis in axes:
-            torch._dynamo.mark_static(value, axis)
-    actual = torch.compile(forward, backend=backend, dynamic=DYNAMIC)(modules, *values)
-    for e, a, limits in zip(expected, actual, LIMITS):
+def agree(expected, actual):
+    for e, a, limits in zip(expected, actual, LIMITS, strict=True):
         if not all(is_within(e, a, **limit) for limit in limits):
-            print("eager:", e, "compiled:", a, sep="\\n")
-            return True
-    print("the results agree")
-    return False
+            print("expected:", e, "got:", a, sep="\\n")
+            return False
+    return True
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--here", action="store_true", help="run in this process, as under a debugger")
+
+
+{body}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backend", default=BACKEND, required=BACKEND is None, help="a name, or MODULE:FUNCTION")
-    name = parser.parse_args().backend
-    try:
-        chosen = pkgutil.resolve_name(name) if ":" in name else name
-        torch._dynamo.lookup_backend(chosen)
-    except Exception as problem:
-        parser.error(f"cannot find the backend: {{problem}}")
-    # In a child, so that a crash gives 1 too.
-    if os.fork():
-        sys.exit(os.wait()[1] != 0)
+    flags = parser.parse_args()
+    if not flags.here:  # so that a crash gives 1 too
+        status = subprocess.run([sys.executable, __file__, "--here", *sys.argv[1:]]).returncode
+        sys.exit(status if status in (0, 2) else 1)
     with torch.no_grad():
-        sys.exit(differs(chosen))
+        if not passes(flags):
+            sys.exit(1)
+    print("the results agree")
 '''
+SECONDS_TO_START = 60
 
 
-def _code_of(module: torch.fx.GraphModule, name: str) -> tuple[str, str]:
-    """Its function after those of its submodules, and an expression for its `self`."""
-    texts, members = [], []
-    for key, child in module.named_children():
-        if isinstance(child, torch.fx.GraphModule):
-            text, inner = _code_of(child, f"{name}_{key}")
-            texts += [text, f"{name}_{key}_modules = {inner}"]
-            members.append(f"{key}=lambda *args: {name}_{key}({name}_{key}_modules, *args)")
-    code = module.code[module.code.index("def forward(") :].strip().replace("def forward(", f"def {name}(", 1)
-    return "\n\n\n".join([*texts, code]), f"types.SimpleNamespace({', '.join(members)})"
-
-
-def _name_of(backend: Any) -> str | None:
-    if isinstance(backend, str):
-        return backend
-    name = getattr(backend, "__qualname__", "<none>")
-    return None if "<" in name or backend.__module__ == "__main__" else f"{backend.__module__}:{name}"
+def limits_for(expected: Any, broken: str | None, rule: Any) -> list[str]:
+    """The rule's usual limit for a value, and the one that it broke."""
+    usual = measure(expected, expected, rule).limit
+    return [usual, broken] if broken and broken != usual else [usual]
 
 
 @dataclass
 class Reproducer:
-    script: str
-    values: list[Any]
+    summary: str
+    body: str  # it defines passes(flags)
+    inputs: Packed
+    limits: list[list[str]]
+    frames: list[str]
+    settings: Settings
+    helpers: Sequence[Callable[..., Any]] = ()
+    files: dict[str, bytes] = field(default_factory=dict)
 
-    @staticmethod
-    def of(cut: Cut, values: list[Any], job: Job, frames: list[str], limits: list[list[str]]) -> "Reproducer":
-        code, modules = _code_of(cut.module, "forward")
-        script = SCRIPT.format(
+    def script(self) -> str:
+        return SCRIPT.format(
+            summary=self.summary,
             version=str(torch.__version__),
-            frames=list(dict.fromkeys(frames)),
-            backend=_name_of(job.backend),
-            dynamic=cut.dynamic,
-            static_axes=cut.static_axes,
-            limits="[" + ", ".join("[dict(" + "), dict(".join(each) + ")]" for each in limits) + "]",
-            code=f"{code}\n\n\nmodules = {modules}",
+            frames=list(dict.fromkeys(map(shortened, self.frames))),
+            layouts=[layout and tuple(layout) for layout in self.inputs.layouts],
+            limits="[" + ", ".join("[dict(" + "), dict(".join(each) + ")]" for each in self.limits) + "]",
+            settings=as_statements(self.settings),
+            helpers="\n\n".join(map(inspect.getsource, [_standalone.placed, _standalone.is_within, *self.helpers])),
+            body=self.body.strip(),
         )
-        return Reproducer(script, values)
 
-    def save(self, folder: Path, timeout: float) -> None:
+    def save(self, folder: Path, timeout: float) -> Path:
         """Runs it once, and warns if it passes."""
         folder.mkdir(parents=True)
-        (folder / "repro.py").write_text(self.script, encoding="utf-8")
-        torch.save(self.values, folder / "inputs.pt")
+        script = folder / "repro.py"
+        script.write_text(self.script(), encoding="utf-8")
+        torch.save(self.inputs.values, folder / "inputs.pt")
+        for name, content in self.files.items():
+            (folder / name).write_bytes(content)
         paths = {"PYTHONPATH": os.pathsep.join(sys.path)}  # for a backend of the user's
-        line = [sys.executable, "-B", str(folder.absolute() / "repro.py")]
-        with subprocess.Popen(
-            line, env=os.environ | paths, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
-        ) as run:
+        line = [sys.executable, "-B", str(script.absolute()), "--here"]
+        with Guarded(line, env=os.environ | paths, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL) as run:
             try:
-                if run.wait(timeout) == 0:
-                    warnings.warn(f"{folder / 'repro.py'} does not fail in a fresh process", stacklevel=3)
+                if run.wait(timeout + SECONDS_TO_START) == 0:
+                    warnings.warn(f"{script} does not fail in a fresh process", stacklevel=3)
             except subprocess.TimeoutExpired:
                 pass  # a hang is a failure
-            finally:
-                if run.returncode is None:
-                    os.killpg(run.pid, signal.SIGKILL)
+        return script

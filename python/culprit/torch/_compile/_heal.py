@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from ._capture import at_level
-from ._cutting import Outline, draws_numbers, op_of, source_of
-from ._job import Backend
+from .._cutting import Outline, op_of, source_of
+from .._ops import draws_numbers
+from .._settings import changed, without_autocast
+from ._capture import Level, at_level
+from ._compiler import Compiler
 
 
 class Mark(NamedTuple):
@@ -25,18 +27,17 @@ def mark_of(outline: Outline, op: fx.Node) -> Mark:
     return Mark(tuple(each.name for each in outline.ops), op.name, op_of(op), tuple(source_of(op)))
 
 
-def _eager_ops(outline: Outline, marks: set[Mark]) -> set[fx.Node]:
+def marked_ops(outline: Outline, marks: set[Mark]) -> set[fx.Node]:
     """In a graph that was not searched, as when other shapes are traced, ops go by their place in the source."""
     graph = tuple(op.name for op in outline.ops)
-    if names := {mark.name for mark in marks if mark.graph == graph}:
-        return {op for op in outline.ops if op.name in names}
-    places = {(mark.op, mark.source) for mark in marks}
-    return {op for op in outline.ops if (op_of(op), tuple(source_of(op))) in places}
+    names = {mark.name for mark in marks if mark.graph == graph}
+    places = {(mark.op, mark.source) for mark in marks if mark.graph != graph}
+    return {op for op in outline.ops if op.name in names or (op_of(op), tuple(source_of(op))) in places}
 
 
-def _in_parts(module: fx.GraphModule, marks: set[Mark], backend: Backend) -> Callable[..., Any]:
+def _in_parts(module: fx.GraphModule, marks: set[Mark], compiler: Compiler) -> Callable[..., Any]:
     outline = Outline(module)
-    eager = _eager_ops(outline, marks) | set(filter(draws_numbers, outline.ops))
+    eager = marked_ops(outline, marks) | {op for op in outline.ops if draws_numbers(op.target, op.args, op.kwargs)}
     end = outline.nodes[-1]
     parts = []
     for is_eager, members in itertools.groupby(outline.ops, eager.__contains__):
@@ -45,9 +46,11 @@ def _in_parts(module: fx.GraphModule, marks: set[Mark], backend: Backend) -> Cal
         inputs = list(dict.fromkeys(source for op in ops for source in outline.reads(op) if source not in inside))
         outputs = [result for op in ops for result in outline.results(op) if not inside.issuperset(result.users)]
         cut = outline.cut(ops, inputs, outputs, set())
-        parts.append((cut.module if is_eager else cut.compiled(backend), inputs + cut.sizes, outputs))
+        parts.append(
+            (cut.program.function() if is_eager else compiler.compiled(cut.program), inputs + cut.sizes, outputs)
+        )
     last = outline.cut([], outline.reads(end), end.all_input_nodes, set())
-    parts.append((last.module, outline.reads(end) + last.sizes, end.all_input_nodes))
+    parts.append((last.program.function(), outline.reads(end) + last.sizes, end.all_input_nodes))
     placeholders = module.graph.find_nodes(op="placeholder")
     constants = {node: outline.attribute(node) for node in outline.inputs if node.op == "get_attr"}
     last_use = {node: number for number, (_, inputs, _) in enumerate(parts[:-1]) for node in inputs}
@@ -69,15 +72,15 @@ def _without_autograd(run: Callable[..., Any]) -> Callable[..., Any]:
     """An ATen graph has had its gradients and its casts worked out already."""
 
     def call(*args: Any) -> Any:
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        with torch.no_grad(), changed(without_autocast()):
             return run(*(arg.detach() if isinstance(arg, torch.Tensor) else arg for arg in args))
 
     return call
 
 
-def healing_backend(level: str, marks: set[Mark], backend: Backend) -> Callable[..., Any]:
+def healing_backend(level: Level, marks: set[Mark], compiler: Compiler) -> Callable[..., Any]:
     def compile_graph(module: fx.GraphModule) -> Callable[..., Any]:
-        run = _in_parts(module, marks, backend)
+        run = _in_parts(module, marks, compiler)
         return run if level == "dynamo" else _without_autograd(run)
 
     return at_level(level, compile_graph)

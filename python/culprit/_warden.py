@@ -1,0 +1,26 @@
+"""Ends a process and all that it started, once standard input gives a byte or closes. usage: _warden.py PID
+
+It runs apart, since the process that holds the pipe may be killed, and the one that is watched may hang.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+SECONDS_TO_CLEAN_UP = 2
+
+watched = int(sys.argv[1])
+sys.stdin.buffer.read(1)
+if sys.platform == "win32":
+    subprocess.run(["taskkill", "/T", "/F", "/PID", str(watched)], capture_output=True)
+else:
+    with suppress(OSError):
+        os.killpg(watched, signal.SIGTERM)
+        deadline = time.monotonic() + SECONDS_TO_CLEAN_UP
+        while time.monotonic() < deadline:
+            time.sleep(0.01)
+            os.killpg(watched, 0)
+        os.killpg(watched, signal.SIGKILL)

@@ -1,0 +1,192 @@
+"""Tensors as memory: what they view, what they share, and copies that keep both."""
+
+import copy
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import _private
+from ._standalone import placed
+
+CPU = torch.device("cpu")
+OVERLAP_EFFORT = 10_000  # NumPy's search for a shared element is exponential in the rank
+
+
+def is_plain(value: Any) -> TypeGuard[Tensor]:
+    """Whether it is a tensor that its storage, shape, strides and offset describe in full."""
+    return (
+        type(value) in (Tensor, torch.nn.Parameter)
+        and value.layout == torch.strided
+        and not (value.is_nested or value.is_quantized or value.is_meta or value.is_conj() or value.is_neg())
+        and _private.has_storage(value)
+    )
+
+
+def plain_parts(value: Any) -> list[Tensor]:
+    """The plain tensors that hold the numbers of any kind of tensor."""
+    if is_plain(value) or not isinstance(value, Tensor):
+        return [value] if isinstance(value, Tensor) else []
+    if hasattr(value, "__tensor_flatten__"):
+        return [part for name in value.__tensor_flatten__()[0] for part in plain_parts(getattr(value, name))]
+    if value.layout in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc):
+        return _private.sparse_parts(value)
+    if value.layout != torch.strided or value.is_nested or value.is_meta or torch.nn.parameter.is_lazy(value):
+        return []
+    return [] if value.is_quantized or not _private.has_storage(value) else [viewing(value.untyped_storage(), value)]
+
+
+def viewing(storage: torch.UntypedStorage, like: Tensor) -> Tensor:
+    empty = torch.empty(0, dtype=like.dtype, device=storage.device)
+    return empty.set_(storage, like.storage_offset(), like.shape, like.stride())
+
+
+def span_of(tensor: Tensor) -> tuple[int, int]:
+    """The bytes of its storage from its first element to its last."""
+    first = tensor.storage_offset()
+    reach = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return (first * tensor.itemsize, (first + reach) * tensor.itemsize) if tensor.numel() else (0, 0)
+
+
+def bytes_in(storage: torch.UntypedStorage, start: int, end: int) -> Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage, start, (end - start,), (1,))
+
+
+def have_same_bytes(one: Tensor, other: Tensor) -> bool:
+    """Of two results of `bytes_in` on the CPU."""
+    if one.shape == other.shape and not (one.numel() % 8 or one.storage_offset() % 8 or other.storage_offset() % 8):
+        return one.numel() == 0 or one.view(torch.int64).equal(other.view(torch.int64))
+    return one.equal(other)
+
+
+def spans_by_storage(values: Iterable[Any]) -> dict[torch.UntypedStorage, tuple[int, int]]:
+    spans = defaultdict(list)
+    for value in filter(is_plain, values):
+        spans[value.untyped_storage()] += [span_of(value)] if value.numel() else []
+    return {
+        storage: (min(start for start, _ in each), max(end for _, end in each)) if each else (0, 0)
+        for storage, each in spans.items()
+    }
+
+
+def copies(values: Sequence[Any], device: torch.device | None = None) -> list[Any]:
+    """With their strides and offsets, and sharing memory where the values do. Only whole runs of bytes are moved, so
+    a device's own handling of strides plays no part."""
+    made = {}
+    for storage, (start, end) in spans_by_storage(values).items():
+        made[storage] = torch.empty(end, dtype=torch.uint8, device=device or storage.device).untyped_storage()
+        bytes_in(made[storage], start, end).copy_(bytes_in(storage, start, end))
+    return [viewing(made[v.untyped_storage()], v) if is_plain(v) else _copy_of_other(v, device) for v in values]
+
+
+def _copy_of_other(value: Any, device: torch.device | None) -> Any:
+    if isinstance(value, Tensor):
+        return value.detach().clone().to(device or value.device)
+    if type(value) in (list, tuple):
+        return type(value)(copies(value, device))
+    return copy.copy(value) if isinstance(value, dict | set) else value
+
+
+def on_host(tensor: Tensor) -> Tensor:
+    """A copy that nothing else refers to."""
+    return copies([tensor], CPU)[0]
+
+
+def _overlap(one: Tensor, other: Tensor) -> bool:
+    def addresses(tensor: Tensor) -> Any:  # never read
+        at, strides = 1 + span_of(tensor)[0], tuple(step * tensor.itemsize for step in tensor.stride())
+        face = {"data": (at, True), "shape": tuple(tensor.shape), "strides": strides, "typestr": f"V{tensor.itemsize}"}
+        return np.asarray(type("Addresses", (), {"__array_interface__": face | {"version": 3}})())
+
+    try:
+        return np.shares_memory(addresses(one), addresses(other), max_work=OVERLAP_EFFORT)
+    except np.exceptions.TooHardError:
+        return True
+
+
+def overlaps(results: dict[str, Any], others: dict[str, Any]) -> set[tuple[str, str]]:
+    """The pairs of a result and another value, or another result, that have an element in common."""
+    by_storage = defaultdict(list)
+    for name, value in sorted((others | results).items(), key=lambda item: (item[0] not in results, item[0])):
+        if is_plain(value) and value.numel():
+            by_storage[value.untyped_storage()].append((name, value))
+    pairs = (pair for sharing in by_storage.values() for pair in itertools.combinations(sharing, 2))
+    return {(first, second) for (first, one), (second, other) in pairs if first in results and _overlap(one, other)}
+
+
+class Layout(NamedTuple):
+    storage: int
+    size: int  # of the storage, in bytes
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    device: str
+
+
+def _from_bytes(data: Any, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
+    return torch.from_numpy(data).view(dtype).view(shape) if data.size else torch.empty(shape, dtype=dtype)
+
+
+@dataclass(frozen=True)
+class _Pickled:
+    """It loads as a tensor, and is much quicker about it than one."""
+
+    tensor: Tensor
+
+    def __reduce__(self) -> Any:
+        data = bytes_in(self.tensor.untyped_storage(), *span_of(self.tensor)).numpy()
+        return _from_bytes, (data, self.tensor.dtype, tuple(self.tensor.shape))
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Values for another process or a file. It holds only the elements that they view."""
+
+    values: list[Any]
+    layouts: list[Layout | None]
+
+    @staticmethod
+    def of(values: Sequence[Any], devices: Sequence[Any] | None = None) -> "Packed":
+        """`devices` says where each belongs, if they are copies on the CPU."""
+        spans = spans_by_storage(values)
+        numbers = {storage: number for number, storage in enumerate(spans)}
+        held, layouts = list(values), list[Layout | None]([None] * len(values))
+        for i, value in enumerate(values):
+            if not is_plain(value):
+                held[i] = _copy_of_other(value, None)
+                continue
+            storage, host = value.untyped_storage(), value.detach() if value.is_cpu else on_host(value)
+            unique = [
+                min(size, 1) if step == 0 else size for size, step in zip(value.shape, value.stride(), strict=True)
+            ]
+            held[i] = torch.empty(unique, dtype=value.dtype).copy_(host.as_strided(unique, value.stride()))
+            place = str(devices[i] if devices else value.device)
+            size = spans[storage][1]
+            layouts[i] = Layout(
+                numbers[storage], size, tuple(value.shape), value.stride(), value.storage_offset(), place
+            )
+        return Packed(held, layouts)
+
+    def placed(self, device: str | None = None) -> list[Any]:
+        return placed(self.values, self.layouts, device)
+
+    @property
+    def devices(self) -> set[str]:
+        return {layout.device for layout in self.layouts if layout} - {"cpu"}
+
+    def __reduce__(self) -> Any:
+        values = [_Pickled(v) if layout else v for v, layout in zip(self.values, self.layouts, strict=True)]
+        return Packed, (values, self.layouts)
+
+
+def is_usable(device: str | torch.device) -> bool:
+    """False once a fault has taken the device down."""
+    try:
+        return torch.ones(1).to(device).cpu().item() == 1
+    except RuntimeError:
+        return False
