@@ -14,12 +14,13 @@ def helper(name: str) -> list[str]:
 
 
 class Guarded(subprocess.Popen[bytes]):
-    """It ends, with all that it started, when the `with` block is left or this process dies."""
+    """It ends when the `with` block is left or this process dies. So does all that it started, unless it
+    `shares_terminal`, for which it must stay in this process's group."""
 
-    def __init__(self, words: Sequence[str], **options: Any) -> None:
-        super().__init__(words, start_new_session=True, **options)
+    def __init__(self, words: Sequence[str], shares_terminal: bool = False, **options: Any) -> None:
+        super().__init__(words, start_new_session=not shares_terminal, **options)
         self.warden = subprocess.Popen(
-            [*helper("_warden.py"), str(self.pid)],
+            [*helper("_warden.py"), str(self.pid if shares_terminal else -self.pid)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

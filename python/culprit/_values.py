@@ -56,7 +56,8 @@ def _as_array(value: Any) -> Any:
         return np.asarray(value)
     with suppress(TypeError):
         return np.asarray(memoryview(value))
-    return None
+    is_handle = _has_hidden_state(value) and hasattr(kind, "shape")  # as OpenVINO's tensors are
+    return data if is_handle and isinstance(data := getattr(value, "data", None), np.ndarray) else None
 
 
 def _opened(value: Any) -> Any:
@@ -82,9 +83,8 @@ def _is_told_by_repr(value: Any) -> bool:
         return True
     if not _has_hidden_state(value) or not isinstance(value, Hashable):
         return False
-    with suppress(TypeError):
-        return type(value).__eq__ is not object.__eq__ or isinstance(value.__reduce__(), str)
-    return False
+    has_name = type(value).__reduce__ is not object.__reduce__ and isinstance(value.__reduce__(), str)
+    return has_name or type(value).__eq__ is not object.__eq__
 
 
 def slots_of(value: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""Ends a process and all that it started, once standard input gives a byte or closes. usage: _warden.py PID
+"""Ends a process, or with -PID its group, once standard input gives a byte or closes. usage: _warden.py PID
 
 It runs apart, since the process that holds the pipe may be killed, and the one that is watched may hang.
 """
@@ -15,12 +15,12 @@ SECONDS_TO_CLEAN_UP = 2
 watched = int(sys.argv[1])
 sys.stdin.buffer.read(1)
 if sys.platform == "win32":
-    subprocess.run(["taskkill", "/T", "/F", "/PID", str(watched)], capture_output=True)
+    subprocess.run(["taskkill", "/T", "/F", "/PID", str(abs(watched))], capture_output=True)
 else:
     with suppress(OSError):
-        os.killpg(watched, signal.SIGTERM)
+        os.kill(watched, signal.SIGTERM)
         deadline = time.monotonic() + SECONDS_TO_CLEAN_UP
         while time.monotonic() < deadline:
             time.sleep(0.01)
-            os.killpg(watched, 0)
-        os.killpg(watched, signal.SIGKILL)
+            os.kill(watched, 0)
+        os.kill(watched, signal.SIGKILL)

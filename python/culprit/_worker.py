@@ -31,15 +31,15 @@ class CannotSend(Exception):
     """The work, or its answer, does not survive the way between the processes."""
 
 
-# For the types that a library cannot pickle, but finds by a dotted name.
-NAMERS: dict[type, Callable[[Any], str]] = {}
+# For the types that their library cannot pickle. Each function gives what `__reduce__` would, or NotImplemented.
+REDUCERS: dict[type, Callable[[Any], Any]] = {}
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        for kind, name_of in NAMERS.items():
+        for kind, reduce in REDUCERS.items():
             if issubclass(type(value), kind):
-                return pkgutil.resolve_name, (name_of(value),)
+                return reduce(value)
         if issubclass(type(value), ModuleType) and type(value) is not ModuleType:
             return pkgutil.resolve_name, (value.__name__,)
         return super().reducer_override(value)

@@ -9,11 +9,13 @@ from .._compare import rule_for
 from .._worker import WORKER
 from ._compile._checked import checking_backend, compile
 from ._compile._find import find_in_compile
+from ._eager._find import find_in_eager, watch
+from ._eager._heal import heal
 from ._observe import Call
 from ._private import Backend
 from ._report import Options, Report
 
-__all__ = ["Report", "checking_backend", "compile", "find"]
+__all__ = ["Report", "checking_backend", "compile", "find", "heal", "watch"]
 
 
 class _Unsaid(str):
@@ -26,7 +28,7 @@ _DEFAULT_BACKEND = _Unsaid("inductor")
 def find(
     model: Callable[..., Any] | torch.export.ExportedProgram,
     args: Sequence[Any] | torch.Tensor = (),
-    backend: Backend = _DEFAULT_BACKEND,
+    backend: Backend | None = _DEFAULT_BACKEND,
     dynamic: bool | None = False,
     gradients: bool | None = None,
     *,
@@ -43,8 +45,8 @@ def find(
 ) -> Report:
     """Compares `torch.compile(model, backend=backend, …)` with eager, and searches for the cause of a difference.
 
-    A model that is compiled already is checked with its own backend and options. The model and its inputs are put back
-    as they were.
+    A model that is compiled already is checked with its own backend and options. With `backend=None` nothing is
+    compiled, and each op is checked as `watch` does. The model and its inputs are put back as they were.
     """
     function = model.module() if isinstance(model, torch.export.ExportedProgram) else model
     call = Call((args,) if isinstance(args, torch.Tensor) else tuple(args), dict(kwargs or {}))
@@ -55,6 +57,8 @@ def find(
         "options": options and dict(options),
     }
     try:
+        if backend is None:
+            return find_in_eager(function, call, gradients, chosen)
         return find_in_compile(
             function, call, {key: value for key, value in asked.items() if value}, dynamic, gradients, chosen
         )

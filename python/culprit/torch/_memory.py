@@ -18,10 +18,16 @@ CPU = torch.device("cpu")
 OVERLAP_EFFORT = 10_000  # NumPy's search for a shared element is exponential in the rank
 
 
+def is_wrapper(tensor: Tensor) -> bool:
+    """Whether it is of a subclass that turns ops into others."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
 def is_plain(value: Any) -> TypeGuard[Tensor]:
     """Whether it is a tensor that its storage, shape, strides and offset describe in full."""
     return (
-        type(value) in (Tensor, torch.nn.Parameter)
+        isinstance(value, Tensor)
+        and not (is_wrapper(value) or torch.nn.parameter.is_lazy(value))
         and value.layout == torch.strided
         and not (value.is_nested or value.is_quantized or value.is_meta or value.is_conj() or value.is_neg())
         and _private.has_storage(value)
@@ -95,6 +101,14 @@ def _copy_of_other(value: Any, device: torch.device | None) -> Any:
 def on_host(tensor: Tensor) -> Tensor:
     """A copy that nothing else refers to."""
     return copies([tensor], CPU)[0]
+
+
+def overwrite(tensor: Tensor, numbers: Tensor) -> None:
+    """Gives a tensor on any device the numbers of one on the CPU, without a kernel of the device."""
+    host, span = on_host(tensor), span_of(tensor)
+    unique = tuple(slice(1 if step == 0 else None) for step in tensor.stride())
+    host[unique].copy_(numbers[unique])
+    bytes_in(tensor.untyped_storage(), *span).copy_(bytes_in(host.untyped_storage(), *span))
 
 
 def _overlap(one: Tensor, other: Tensor) -> bool:

@@ -66,6 +66,16 @@ def unwatched() -> AbstractContextManager[Any]:
     return _disable_current_modes()
 
 
+@contextmanager
+def with_autograd() -> Iterator[None]:
+    """A mode runs below autograd. This turns it on again."""
+    excluded = torch._C._dispatch_tls_local_exclude_set()
+    for key in ("AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "ADInplaceOrView"):
+        excluded = excluded.remove(getattr(torch.DispatchKey, key))
+    with torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded), torch.enable_grad():
+        yield
+
+
 class Argument(NamedTuple):
     name: str
     is_written: bool

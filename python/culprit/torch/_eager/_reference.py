@@ -1,0 +1,165 @@
+"""What the CPU makes of a call, and which of an op's results two sound kernels must agree on."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .. import _private
+from .._memory import CPU, copies, overwrite
+from .._ops import is_float, is_narrow, tensors_among, widened_setting
+from ._call import OpCall
+
+ATTENTION = "scaled_dot_product"
+# Their results are defined by the dtype, so a wider one is no reference.
+BOUND_TO_DTYPE = {"nan_to_num", "nextafter", "frexp", "_local_scalar_dense"}
+# Signs, bases and pivots are each library's own choice.
+NOT_UNIQUE = {"_linalg_svd", "_linalg_eigh", "linalg_eig", "linalg_qr", "geqrf", "linalg_lu", "linalg_lu_factor_ex"}
+# The last of their results says where a value lay, and of equal values any will do.
+PICKERS = {
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "topk",
+    "sort",
+    "kthvalue",
+    "median",
+    "nanmedian",
+    "mode",
+    "cummax",
+    "cummin",
+}
+# Of two writes to one place, either may win.
+SCATTERS = {"index_put", "_index_put_impl", "scatter", "index_copy", "put"}
+
+
+class NoReference(Exception):
+    """The CPU has no kernel for the op, and nothing stands in."""
+
+
+def _attention(call: OpCall) -> Any:
+    """Each device has fused kernels of its own, which take what the public function takes."""
+    given = call.by_name()
+    operands = [given[name] for name in ("query", "key", "value")]
+    mask = given.get("attn_mask", given.get("attn_bias"))
+    options = {"is_causal": bool(given.get("is_causal")), "scale": given.get("scale")}
+    options["enable_gqa"] = operands[0].shape[-3] != operands[1].shape[-3]
+
+    def attend(*qkv: Tensor) -> Tensor:
+        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+            return functional.scaled_dot_product_attention(*qkv, mask, **options)
+
+    if "backward" not in call.family:
+        return (attend(*operands),)
+    with _private.with_autograd():
+        leaves = [operand.clone().requires_grad_() for operand in operands]
+        return torch.autograd.grad(attend(*leaves), leaves, call.args[0])
+
+
+def run_on_cpu(call: OpCall) -> Any:
+    try:
+        return call.run()
+    except NotImplementedError as problem:
+        if ATTENTION in call.family:
+            return _attention(call)
+        if decomposition := _private.decomposition_of(call.op):
+            return decomposition(*call.args, **call.kwargs)
+        raise NoReference from problem
+
+
+def reference_call(
+    call: OpCall,
+    operands: Sequence[Tensor],
+    dtype: torch.dtype | None,
+    change: Callable[[Tensor], Tensor] = lambda t: t,
+) -> OpCall:
+    """On the CPU, with floats of at least that type. `operands` are on the CPU already, and stay as they are."""
+    own = copies(operands) if call.written() else operands
+    if dtype is None:
+        return call.on(own, lambda value: CPU if isinstance(value, torch.device) else value)
+    wide = [change(t.to(dtype) if t.itemsize < dtype.itemsize else t) if is_float(t) else t for t in own]
+    made = call.on(wide, lambda value: widened_setting(value, dtype))
+    # It means "from float16".
+    return made._replace(args=(*made.args[:2], False)) if call.family in ("_softmax", "_log_softmax") else made
+
+
+def values_of(call: OpCall, result: Any) -> list[Any]:
+    """The results, and then the operands."""
+    results = result if isinstance(result, tuple | list) else [result]
+    return [*(part for each in results for part in (each if isinstance(each, list) else [each])), *call.operands()]
+
+
+def reference_values(call: OpCall, operands: Sequence[Tensor], dtype: torch.dtype | None, **more: Any) -> list[Any]:
+    made = reference_call(call, operands, dtype, **more)
+    return values_of(made, run_on_cpu(made))
+
+
+def has_narrow_numbers(call: OpCall) -> bool:
+    return any(map(is_narrow, call.operands())) or call.kwargs.get("dtype") in (torch.float16, torch.bfloat16)
+
+
+def only_first_result_counts(call: OpCall) -> bool:
+    """The others are notes that a kernel keeps for its own backward pass."""
+    is_forward = "backward" not in call.family
+    keeps_notes = (ATTENTION, "_embedding_bag", "log_sigmoid", "ctc_loss", "batch_norm", "rnn", "lstm", "nll_loss")
+    return is_forward and any(word in call.family for word in keeps_notes)
+
+
+def picked_values(call: OpCall, source: Tensor, indices: Tensor) -> Tensor | None:
+    """What the indices of a picker or a pool point at. None if they are something else, or must be just so."""
+    given = call.by_name()
+    if "max_pool" in call.family and "backward" not in call.family:
+        start = source.dim() - (3 if "3d" in call.family else 2)
+        source, indices, axis = source.flatten(start), indices.flatten(start), -1
+    elif call.family not in PICKERS or given.get("stable") or "other" in given:
+        return None
+    elif (axis := given.get("dim")) is None:
+        source, indices, axis = source.flatten(), indices.flatten(), 0
+    elif indices.dim() < source.dim():
+        indices = indices.unsqueeze(axis % source.dim())
+    is_valid = source.dim() and bool(((indices >= 0) & (indices < source.shape[axis])).all())
+    return source.gather(axis, indices) if is_valid else None
+
+
+def writes_a_place_twice(call: OpCall, operands: Sequence[Tensor]) -> bool:
+    given = call.on(operands).by_name()
+    source = next((name for name in ("values", "src", "source") if isinstance(given.get(name), Tensor)), None)
+    if call.family not in SCATTERS or source is None or given.get("accumulate") or given.get("reduce"):
+        return False
+    # Each element is numbered, so one that has lost its place is missing from the result.
+    numbers = torch.arange(1.0, given[source].numel() + 1).double().view(given[source].shape)
+    target = torch.zeros(given["self"].shape, dtype=torch.double)
+    filled = call.op(**given | {"self": target, source: numbers})
+    written = given["index"].numel() if call.family == "scatter" else numbers.numel()
+    return len(filled[filled != 0].unique()) < written
+
+
+def run_by_reference(call: OpCall) -> Any:
+    """Stands in for the op: its results and its writes are the CPU's, on the device where they belong."""
+    operands, device = call.operands(), call.kwargs.get("device") or call.device() or CPU
+    before = copies(operands, CPU)
+    is_widened = has_narrow_numbers(call) and call.family not in BOUND_TO_DTYPE
+    made = reference_call(call, before, torch.float32 if is_widened else None)
+    result, twins = run_on_cpu(made), dict(zip(made.operands(), operands, strict=True))
+    for twin in made.written():
+        overwrite(twins[twin].resize_(twin.shape) if twins[twin].shape != twin.shape else twins[twin], twin)
+    dtypes = iter(_result_types(call) if is_widened else ())
+
+    def delivered(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        dtype = next(dtypes, value.dtype)
+        return twins[value] if value in twins else copies([value.to(dtype)], device)[0]
+
+    return _private.map_leaves(delivered, result)
+
+
+def _result_types(call: OpCall) -> list[torch.dtype]:
+    blank = call.on(
+        [torch.empty_like(t, device="meta") for t in call.operands()],
+        lambda v: torch.device("meta") if isinstance(v, torch.device) else v,
+    )
+    return [result.dtype for result in tensors_among(blank.run())]

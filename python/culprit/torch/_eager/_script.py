@@ -1,0 +1,123 @@
+"""Runs a user's script as Python would, and watches or heals it."""
+
+import os
+import runpy
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+
+from .. import _private
+from .._compile import _checked
+from .._places import OWN_FOLDER, TORCH_FOLDER
+from .._report import Report
+from ._findings import Journal
+from ._threads import in_all_threads
+from ._watch import Watch
+
+
+@dataclass
+class Script:
+    target: str
+    is_module: bool
+    args: list[str]
+
+    def run(self) -> int:
+        """Gives its exit status, and prints a failure as Python does."""
+        sys.argv = [self.target, *self.args]
+        try:
+            if self.is_module:
+                sys.path[0] = os.getcwd()
+                runpy.run_module(self.target, run_name="__main__", alter_sys=True)
+            else:
+                sys.path[0] = os.path.dirname(os.path.realpath(self.target))
+                runpy.run_path(os.path.abspath(self.target), run_name="__main__")
+        except SystemExit as end:
+            if not isinstance(end.code, int | None):
+                print(end.code, file=sys.stderr)
+            return end.code or 0 if isinstance(end.code, int | None) else 1
+        return 0
+
+
+def print_failure(problem: BaseException) -> None:
+    """Without the frames of the watch."""
+    shown = traceback.TracebackException.from_exception(problem)
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith((OWN_FOLDER, "<frozen runpy"))]
+    print("".join(shown.format()), end="", file=sys.stderr)
+
+
+def checking_compiles() -> Any:
+    """PyTorch's own compiles, as of the bodies of torch.cond, are left alone."""
+
+    def compile_for_caller(*args: Any, **kwargs: Any) -> Any:
+        file = sys._getframe(1).f_code.co_filename
+        is_internal = file.startswith(TORCH_FOLDER) and not file.endswith(
+            ("module.py", os.path.join("compiler", "__init__.py"))
+        )
+        return (_private.torch_compile if is_internal else _checked.compile)(*args, **kwargs)
+
+    return mock.patch.object(torch, "compile", compile_for_caller)
+
+
+@contextmanager
+def _only_in_steps(watch: Watch, first: int, last: int | None) -> Iterator[None]:
+    """A step begins with each call of a module that no other has called."""
+    depth = step = 0
+
+    def enter(*_: Any) -> None:
+        nonlocal depth, step
+        if not torch.compiler.is_compiling():
+            step, depth = step + (depth == 0 and _private.running_autograd_number() is None), depth + 1
+            watch.is_due = first <= step <= (last or step)
+
+    def leave(*_: Any) -> None:
+        nonlocal depth
+        if not torch.compiler.is_compiling():
+            depth -= 1
+
+    watch.is_due, hooks = first == 1, torch.nn.modules.module
+    with hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave, always_call=True):
+        yield
+    watch.findings.remarks.append(f"only steps {first} to {min(step, last or step)} of {step} were checked")
+
+
+def watch_script(folder: str, script: Script, steps: tuple[int, int | None] | None, progress: bool) -> None:
+    journal = Journal(Path(folder))
+    findings = journal.load()
+
+    def leave() -> None:
+        sys.stdout.flush()
+        os._exit(0)
+
+    def hear(report: Report | None) -> None:
+        findings.compiled_calls += report is None
+        if report is not None:
+            findings.compiled_reports.append(replace(report, _healed=None))
+            watch.save()
+
+    watch = Watch(findings, journal, progress, on_loss=leave)
+    _checked.listeners.append(hear)
+    try:
+        with ExitStack() as stack:
+            for context in (
+                checking_compiles(),
+                *([_only_in_steps(watch, *steps)] if steps else []),
+                in_all_threads(watch.mode),
+            ):
+                stack.enter_context(context)
+            status = script.run()
+        findings.own_failure = f"it exited with {status}" if status else ""
+    except KeyboardInterrupt:
+        findings.is_interrupted = True
+    except Exception as problem:
+        print_failure(problem)
+        findings.own_failure = f"{type(problem).__name__}: {problem}".partition("\n")[0]
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    watch.end()
