@@ -14,7 +14,7 @@ import torch
 from ..._core import BadInput
 from .. import _private
 from .._ops import is_float, is_narrow, only_views, widened_setting
-from .._places import shortened, users_frame
+from .._places import users_frame
 from .._report import Report
 from ._call import OpCall, family_of
 from ._reference import has_narrow_numbers, run_by_reference
@@ -41,7 +41,7 @@ def document_of(report: Report | str | os.PathLike[str]) -> dict[str, Any]:
 
 def _place_of(op: str, source: Any, module: str) -> tuple[str, ...]:
     """Without its line, so that a report outlasts an edit of the file."""
-    return op, module, *(shortened(frame).rpartition(":")[0] for frame in users_frame(list(source)))
+    return op, module, *(Path(frame.rpartition(":")[0]).name for frame in users_frame(list(source)))
 
 
 def _in_float32(call: OpCall) -> OpCall:
