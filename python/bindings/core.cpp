@@ -102,11 +102,12 @@ culprit::stock_rule rule_for(const rule_request& asked) {
   if (name == "allclose") return rules::allclose{rtol, atol, true};
   if (name == "exact") return rules::exact{true};
   if (name == "nmse") return rules::nmse{threshold.value_or(1e-7), true};
+  if (name == "signal") return rules::nmse{threshold.value_or(0.05), true, true};
   if (name == "cosine") return rules::cosine{threshold.value_or(0.99), true};
   if (name == "ulp" && threshold.value_or(0) >= 0 && threshold.value_or(0) < 1e19)
     return rules::ulp{static_cast<std::uint64_t>(threshold.value_or(4)), true};
   throw culprit::bad_input("there is no such rule as '" + culprit::printable(name) +
-                           "'; expected scaled, allclose, exact, nmse, cosine, or ulp with a count");
+                           "'; expected scaled, allclose, exact, nmse, signal, cosine, or ulp with a count");
 }
 
 /// The figures of the first tensor that fails, or else of the one with the largest error.

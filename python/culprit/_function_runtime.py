@@ -17,7 +17,7 @@ import numpy as np
 
 from ._failures import attempt
 from ._process import helper
-from ._worker import WORKER, CannotSend
+from ._worker import WORKER, rehearsed
 
 Runtime = Callable[[str, dict[str, Any]], Sequence[Any] | Mapping[str, Any]]
 Tasks = queue.SimpleQueue[Callable[[], None] | None]
@@ -26,29 +26,26 @@ SECONDS_OF_GRACE = 2  # so that it is the tool that calls a run a time-out
 
 def _results(runtime: Runtime, model: str, inputs: str) -> list[Any]:
     fed, wanted = (Path(inputs).with_name(name).read_text().split("\0")[:-1] for name in ("fed", "wanted"))
-    results = runtime(model, {name: np.load(f"{inputs}/{i}.npy") for i, name in enumerate(fed)})
+    return results_of(runtime, model, {name: np.load(f"{inputs}/{i}.npy") for i, name in enumerate(fed)}, wanted)
+
+
+def results_of(runtime: Runtime, model: str, feeds: dict[str, Any], wanted: list[str]) -> list[Any]:
+    results = runtime(model, feeds)
     listed = [results] if isinstance(results, np.ndarray) else results
     return [listed[name] for name in wanted] if isinstance(listed, Mapping) else list(listed)
 
 
-def _rehearse(runtime: Runtime, model: str, inputs: str) -> None:
-    _results(runtime, model, inputs)
-
-
-def _run(runtime: Runtime, model: str, inputs: str, outputs: str) -> None:
-    for i, result in enumerate(map(np.asarray, _results(runtime, model, inputs))):
-        np.save(f"{outputs}/{i}.npy", result.astype(str) if result.dtype == object else result)
+def _save(results: list[Any], folder: str) -> None:
+    for i, result in enumerate(map(np.asarray, results)):
+        np.save(f"{folder}/{i}.npy", result.astype(str) if result.dtype == object else result)
 
 
 def _answer(line: Connection, runtime: Runtime, timeout: float) -> None:
-    """The caller's process gives the results, unless the worker has died or hung of the same run."""
     with line, suppress(ConnectionError, EOFError):
         model, inputs, outputs = line.recv()
-        ending = None
-        with suppress(CannotSend):
-            ending = WORKER.run(partial(_rehearse, runtime, model, inputs), timeout + SECONDS_OF_GRACE)
-        if not ending or not ending.is_fatal:
-            ending = attempt(partial(_run, runtime, model, inputs, outputs))
+        ending = rehearsed(partial(_results, runtime, model, inputs), timeout + SECONDS_OF_GRACE)
+        if ending.passed:
+            ending = attempt(partial(_save, ending.result, outputs))
         line.send((ending.status, ending.message, ending.log))
 
 

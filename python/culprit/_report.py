@@ -18,6 +18,7 @@ class Culprit:
     nodes: list[Node]
     failure: str  # mismatch, error, crash or timeout
     message: str  # what the backend raised, if it did
+    became: list[Node] = field(default_factory=list)  # with two graphs, what the second has in their place
 
 
 @dataclass(repr=False)
@@ -50,11 +51,15 @@ class Report:
 
 
 def culprits_in(document: dict[str, Any]) -> list[Culprit]:
+    def nodes(listed: list[dict[str, Any]]) -> list[Node]:
+        return [Node(node["name"], node["op"], node.get("source", []), node.get("module", "")) for node in listed]
+
     return [
         Culprit(
-            [Node(n["name"], n["op"], n.get("source", []), n.get("module", "")) for n in found["nodes"]],
+            nodes(found["nodes"]),
             found["failure"],
             found["evidence"].get("message", ""),
+            nodes(found.get("counterpart", [])),
         )
         for found in document["culprits"]
     ]

@@ -10,6 +10,7 @@ from ._compare import Rule
 from ._failures import Ending
 
 Policy = Literal["adaptive", "sequential", "binary", "accumulate", "skip", "defined", "block"]
+Kind = Literal["op", "input", "constant"]
 # It takes a region's ops, inputs and outputs, the inputs' values, and the passes to turn off.
 Runner = Callable[[list[int], list[int], list[int], list[Any], list[str]], Ending]
 
@@ -17,7 +18,7 @@ Runner = Callable[[list[int], list[int], list[int], list[Any], list[str]], Endin
 class OutlineNode(NamedTuple):
     name: str
     op: str
-    kind: Literal["op", "input", "constant"]
+    kind: Kind
     reads: list[int]
     makes: list[int]
     may_be_cut: bool = True

@@ -63,7 +63,7 @@ def _as_array(value: Any) -> Any:
 def _opened(value: Any) -> Any:
     """An array that is more than one block of numbers, as those that it is made of."""
     if isinstance(value, np.ma.MaskedArray):
-        return {"data": value.filled(np.zeros((), value.dtype)), "mask": np.ma.getmaskarray(value)}
+        return {"data": np.where(value.mask, np.zeros((), value.dtype), value.data), "mask": np.ma.getmaskarray(value)}
     if _is_torch(value) and value.is_nested:
         return list(value.detach().unbind())
     if _is_torch(value) and hasattr(value, "__tensor_flatten__"):

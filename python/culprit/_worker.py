@@ -91,8 +91,8 @@ def serve() -> None:
 class _Session:
     def __init__(self) -> None:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.log}
-        self.process = Guarded([sys.executable, "-c", START, *sys.path], **pipes)
+        words = [sys.executable, "-c", START, *sys.path]
+        self.process = Guarded(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log)
         self.owner = os.getpid()
         self.answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self.unheard = 0  # answers to work that nobody waits for
@@ -201,3 +201,15 @@ class Worker:
 
 
 WORKER = Worker()
+
+
+def rehearsed(work: Callable[[], Any], timeout: float) -> Ending:
+    """Does the work here, where the caller's patches hold, unless the worker has died or hung of it."""
+    with suppress(CannotSend):
+        if (ending := WORKER.run(partial(_for_nothing, work), timeout)).is_fatal:
+            return ending
+    return attempt(work)
+
+
+def _for_nothing(work: Callable[[], Any]) -> None:
+    work()

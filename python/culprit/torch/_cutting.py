@@ -10,8 +10,10 @@ import torch
 from torch import fx
 
 from . import _private
+from ._memory import is_plain
 from ._program import Program
 
+LARGEST_LITERAL = 8  # elements
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -69,6 +71,16 @@ def whole_program(module: fx.GraphModule) -> Program:
     return Program.of(module.graph, module, static_axes_of(placeholders) if is_dynamic else None)
 
 
+def _read_after_writes(graph: fx.Graph) -> None:
+    """After `x.add_(1)`, what reads x reads that op's result. It is the same tensor, and now the edges show it."""
+    order = {node: number for number, node in enumerate(graph.nodes)}
+    for node in graph.nodes:
+        is_in_place = node.op == "call_method" and re.fullmatch(r"[a-z]\w*[a-z\d]_", node.target)
+        if is_in_place and isinstance(example_of(node.args[0]), torch.Tensor):
+            for user in [user for user in node.args[0].users if order[user] > order[node]]:
+                user.replace_input_with(node.args[0], node)
+
+
 @dataclass
 class Cut:
     """It takes the values of the region's inputs, and then those of the `sizes`."""
@@ -83,18 +95,25 @@ class Outline:
 
     def __init__(self, module: fx.GraphModule) -> None:
         self.module = module
+        _read_after_writes(module.graph)
         self.nodes = list(module.graph.nodes)
         self.travelling: set[fx.Node] = set()
         for node in self.nodes:
             example = example_of(node)
             if isinstance(example, SYMBOLIC) and (node.op == "placeholder" or self._is_size(node)):
                 self.travelling.add(node)
-            if node.op == "get_attr" and not isinstance(self.attribute(node), torch.Tensor):
+            if node.op == "get_attr" and (not isinstance(self.attribute(node), torch.Tensor) or self._is_literal(node)):
                 self.travelling.add(node)
         plain = [node for node in self.nodes if node not in self.travelling]
         self.inputs = [node for node in plain if node.op in ("placeholder", "get_attr")]
         self.ops = [node for node in plain if node.op.startswith("call") and not self._unpacks(node)]
         self.dynamic = any(isinstance(example_of(node), torch.SymInt) for node in self.travelling)
+
+    def _is_literal(self, node: fx.Node) -> bool:
+        """A few numbers from the source, which a compiler folds. As an input they would give other code."""
+        value = self.attribute(node)
+        is_lifted = all("lift_fresh" in op_of(user) for user in node.users)
+        return is_lifted and is_plain(value) and 0 < value.numel() <= LARGEST_LITERAL
 
     def _is_size(self, node: fx.Node) -> bool:
         return bool(node.all_input_nodes) and all(source in self.travelling for source in node.all_input_nodes)
@@ -141,6 +160,11 @@ class Outline:
                 return made[node]
             if isinstance(example_of(node), torch.SymInt) and str(example_of(node)) in axes:
                 made[node] = graph.call_method("size", axes[str(example_of(node))])
+            elif node.op == "get_attr" and self._is_literal(node):
+                value = self.attribute(node)
+                made[node] = graph.call_function(
+                    torch.tensor, (value.tolist(),), {"dtype": value.dtype, "device": value.device}
+                )
             elif node.op == "placeholder":
                 sizes.append(node)
                 with (
@@ -163,4 +187,4 @@ class Outline:
                 if result in copied and result in outputs:
                     exposed[result] = graph.call_function(torch.ops.aten.clone.default, (made[result],))
         graph.output(tuple(exposed.get(node) or fetch(node) for node in outputs))
-        return Cut(Program.of(graph, self.module, static_axes_of(inputs) if self.dynamic else None), sizes)
+        return Cut(Program.of(graph, self.module, static_axes_of(inputs) if self.dynamic else None, len(sizes)), sizes)

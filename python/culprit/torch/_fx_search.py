@@ -7,7 +7,7 @@ import torch
 from torch import fx
 
 from .._failures import Ending, attempt
-from .._request import Answer, FailingRegion, Outline, OutlineNode
+from .._request import Answer, FailingRegion, Kind, Outline, OutlineNode
 from . import _cutting
 from ._cutting import Cut, may_be_cut_after, module_of, op_of, source_of
 from ._memory import copies
@@ -25,6 +25,7 @@ class NumberedGraph:
         self.given = given | {node: outline.attribute(node) for node in outline.inputs if node.op == "get_attr"}
         self.numbers = {node: number for number, node in enumerate(outline.nodes)}
         self.members = [*outline.inputs, *sorted(outline.ops, key=self._place_of)]
+        self.constants: set[fx.Node] = set()  # placeholders that travel with the ops that read them
         self.behind: dict[str, list[str]] = {}  # the frames that a line of generated code stands for
         self.module_paths: dict[str, str] = {}
 
@@ -45,7 +46,7 @@ class NumberedGraph:
         for node in self.members:
             is_input, reads = self._is_input(node), outline.reads(node)
             made = self._numbered(outline.results(node))
-            kind = "input" if is_input else "op"
+            kind: Kind = "constant" if node in self.constants else "input" if is_input else "op"
             nodes.append(
                 OutlineNode(
                     node.name,
@@ -62,9 +63,8 @@ class NumberedGraph:
         return Outline(nodes, [node.name for node in outline.nodes], self._numbered(list(dict.fromkeys(returned))))
 
     def inputs(self) -> list[Any]:
-        return [
-            self.given[result] for node in filter(self._is_input, self.members) for result in self.outline.results(node)
-        ]
+        given = [node for node in self.members if self._is_input(node) and node not in self.constants]
+        return [self.given[result] for node in given for result in self.outline.results(node)]
 
     def whole(self) -> tuple[list[int], list[int], list[int], list[Any]]:
         """The arguments of a runner, for all of the graph."""
@@ -72,7 +72,7 @@ class NumberedGraph:
         ops = [number for number, node in enumerate(described.nodes) if node.kind == "op"]
         read = {value for number in ops for value in described.nodes[number].reads}
         made = {value for number in ops for value in described.nodes[number].makes}
-        inputs = sorted(read - made)
+        inputs = sorted(read - made - set(self._numbered(list(self.constants))))
         return (
             ops,
             inputs,
@@ -112,7 +112,10 @@ class NumberedGraph:
     def frames_of(self, region: FailingRegion) -> list[str]:
         return [frame for number in region.ops for frame in self.source_of(self.members[number])[-1:]]
 
+    def places(self) -> dict[str, tuple[list[str], str]]:
+        return {op.name: (self.source_of(op), module_of(op, self.module_paths)) for op in self.outline.ops}
+
     def outcome(self, answer: Answer, reproducers: list[Reproducer]) -> Outcome:
         outcome = Outcome(answer.document, answer.text, answer.page, reproducers)
-        outcome.annotate({op.name: (self.source_of(op), module_of(op, self.module_paths)) for op in self.outline.ops})
+        outcome.annotate(self.places())
         return outcome

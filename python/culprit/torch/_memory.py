@@ -15,7 +15,7 @@ from . import _private
 from ._standalone import placed
 
 CPU = torch.device("cpu")
-OVERLAP_EFFORT = 10_000  # NumPy's search for a shared element is exponential in the rank
+OVERLAP_EFFORT: Any = 10_000  # NumPy's search for a shared element is exponential in the rank
 
 
 def is_wrapper(tensor: Tensor) -> bool:
@@ -71,7 +71,7 @@ def have_same_bytes(one: Tensor, other: Tensor) -> bool:
 
 
 def spans_by_storage(values: Iterable[Any]) -> dict[torch.UntypedStorage, tuple[int, int]]:
-    spans = defaultdict(list)
+    spans: dict[torch.UntypedStorage, list[tuple[int, int]]] = defaultdict(list)
     for value in filter(is_plain, values):
         spans[value.untyped_storage()] += [span_of(value)] if value.numel() else []
     return {

@@ -24,6 +24,13 @@ RESULT, GRADIENT = "result", "the gradient of "
 ALIASING = "shares memory with"
 
 
+class Failed(BaseException):
+    """A run has ended elsewhere, as with a crash of the worker. No handler of the model's may catch this."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
 @dataclass(frozen=True)
 class Call:
     args: tuple[Any, ...]
@@ -67,6 +74,10 @@ def _cotangent(name: str, end: Tensor) -> Tensor:
     return (0.5 + torch.rand(end.shape, generator=dice, device="cpu")).to(end.dtype).to(end.device)
 
 
+def _is_opaque(value: Any) -> bool:
+    return not isinstance(value, Tensor) and not attempt(lambda: split(value)).passed
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, Tensor | np.ndarray | np.generic | int | float | complex)
 
@@ -74,7 +85,16 @@ def _is_number(value: Any) -> bool:
 class Trial:
     """One call, its eager run, and the judging of other runs against that. Each run starts from the same state."""
 
-    def __init__(self, eager: Callable[..., Any], model: Any, call: Call, rule: Rule, is_strict: bool = False) -> None:
+    def __init__(
+        self,
+        eager: Callable[..., Any],
+        model: Any,
+        call: Call,
+        rule: Rule,
+        is_strict: bool = False,
+        only_results: bool = False,
+    ) -> None:
+        self.only_results = only_results  # as against a file or another model, which have their own memory
         self.eager, self.call, self.has_grad_on = eager, call, torch.is_grad_enabled()
         self.state = State({"": model, **call.by_name()})
         self.judge = Judge(rule, lambda mode, read: self._observe(eager, mode, read)[0].values(), is_strict)
@@ -147,6 +167,7 @@ class Trial:
                     shared = overlaps(
                         placed, {k + " as it was given" * (k in placed): v for k, v in self.state.parts.items()}
                     )
+                changes, shared = ({}, set()) if self.only_results else (changes, shared)
                 seen = Observation(snapshot(results), snapshot(changes), {}, shared)
                 seen.gradients = snapshot(self._gradients_if_any(results | changes, names, mode is self.state))
             return seen, result
@@ -186,7 +207,7 @@ class Trial:
             zeros = torch.zeros_like(either)
             pairs[name] = expected.gradients.get(name, zeros), seen.gradients.get(name, zeros)
         for name, (right, given) in pairs.items():
-            if name in (self._unrepeatable or ()) or not attempt(lambda value=right: split(value)).passed:
+            if name in (self._unrepeatable or ()) or _is_opaque(right):
                 continue
             if not (figures := self.judge(name, right, given, may_referee)).passed:
                 found[name] = f"{name}{' after the call' * (name in expected.changes | seen.changes)}: {figures.text}"
@@ -238,12 +259,12 @@ class Trial:
         )
 
     def unseen_results(self) -> list[str]:
-        return [name for name, value in self.expected.results.items() if not attempt(lambda v=value: split(v)).passed]
+        return [name for name, value in self.expected.results.items() if _is_opaque(value)]
 
 
-def eager_trial(eager: Callable[..., Any], model: Any, call: Call, rule: Rule) -> Trial:
+def eager_trial(eager: Callable[..., Any], model: Any, call: Call, rule: Rule, **more: Any) -> Trial:
     try:
-        return Trial(eager, model, call, rule)
+        return Trial(eager, model, call, rule, **more)
     except Exception as problem:
         raise BadInput(
             f"the model fails in eager mode, so nothing can be blamed: {type(problem).__name__}: {problem}"

@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import re
 import sys
 from pathlib import Path
 from types import FrameType
@@ -17,6 +18,11 @@ TORCH_FOLDER = torch.__path__[0] + os.sep
 def users_frame(frames: list[str]) -> list[str]:
     """The innermost that is not PyTorch's own."""
     return ([frame for frame in frames if not frame.startswith((TORCH_FOLDER, "torch/"))] or frames)[-1:]
+
+
+def users_frames_in(traceback: str) -> list[str]:
+    frames = [f"{file}:{line}" for file, line in re.findall(r'File "(.*)", line (\d+)', traceback)]
+    return [frame for frame in frames if not frame.startswith((TORCH_FOLDER, OWN_FOLDER, "<"))]
 
 
 def with_its_line(frame: str) -> str:
@@ -40,6 +46,11 @@ def frames_from(frame: FrameType | None) -> list[str]:
             found.append(f"{file}:{frame.f_lineno}")
         frame = frame.f_back
     return found[::-1]
+
+
+def is_of_the_model(file: str) -> bool:
+    is_of_torch = file.startswith(TORCH_FOLDER) and not file.startswith(TORCH_FOLDER + "nn")
+    return not (is_of_torch or is_plumbing(file) or file.startswith((OWN_FOLDER, "<frozen")))
 
 
 def is_plumbing(file: str) -> bool:

@@ -1,6 +1,10 @@
 """Every private name of PyTorch that the package uses. Dynamo is imported only when it is needed."""
 
+import itertools
+import logging
+import pkgutil
 import re
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -8,6 +12,7 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 from torch import fx
@@ -58,8 +63,7 @@ def _is_composite(op: Any) -> bool:
 
 
 def name_of_op(op: Any) -> str:
-    is_higher_order = isinstance(op, torch._ops.HigherOrderOperator)
-    return f"torch.ops.higher_order.{op.name()}" if is_higher_order else f"torch.ops.{op}"
+    return f"torch.ops.higher_order.{op.name()}" if is_higher_order(op) else f"torch.ops.{op}"
 
 
 def unwatched() -> AbstractContextManager[Any]:
@@ -91,6 +95,43 @@ def arguments_of(op: Any) -> list[Argument]:
 
 def decomposition_of(op: Any) -> Callable[..., Any] | None:
     return import_module("torch._decomp").decomposition_table.get(op)
+
+
+def decomposing_code(ops: list[str]) -> str:
+    """A statement that decomposes those of the ops that have a decomposition. Empty if none has."""
+    usual = torch.export.default_decompositions()
+    entries = []
+    for name in ops:
+        op = pkgutil.resolve_name(f"torch.ops.{name}") if name.count(".") == 2 else None
+        if op is not None and (op in usual or decomposition_of(op)):
+            table = "torch.export.default_decompositions()" if op in usual else "torch._decomp.decomposition_table"
+            entries.append(f"torch.ops.{name}: {table}[torch.ops.{name}]")
+    return f"program = program.run_decompositions({{{', '.join(entries)}}})" if entries else ""
+
+
+def whole_stacks(is_wanted: Callable[[str], bool]) -> AbstractContextManager[Any]:
+    """torch.export keeps only the frames called "forward". This keeps those from the first on, by their files."""
+
+    def frames_of(_: Any, stack: traceback.StackSummary) -> traceback.StackSummary:
+        inner = itertools.dropwhile(lambda frame: frame.name != "forward", stack)
+        return traceback.StackSummary.from_list([frame for frame in inner if is_wanted(frame.filename)])
+
+    return mock.patch.object(fx.proxy.TracerBase, "_filter_traceback_frames", frames_of)
+
+
+@contextmanager
+def quiet_export() -> Iterator[None]:
+    """A draft export advises on how to make the model exportable, which nobody has asked."""
+    logger = logging.getLogger("torch.export._draft_export")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+
+
+def is_higher_order(op: Any) -> bool:
+    return isinstance(op, torch._ops.HigherOrderOperator)
 
 
 def dispatch_key_of(device_type: str) -> str:
@@ -147,7 +188,7 @@ def plain_number(value: Any) -> Any:
 
 
 def changed_configs() -> dict[str, Any]:
-    changed = {}
+    changed: dict[str, Any] = {}
     for name in CONFIGS:
         config = import_module(name)
         for key, entry in config._config.items():
@@ -257,7 +298,7 @@ def module_stack_of(node: fx.Node) -> list[tuple[str, str]]:
     return found
 
 
-HIDDEN_STEPS = ("_modules", "_parameters", "_buffers", "_orig_mod", "__self__", "__wrapped__")
+HIDDEN_STEPS = ("_modules", "_parameters", "_buffers", "_orig_mod", "__self__", "__wrapped__", "_flattened")
 
 # Given the arguments of `configured`, it gives the backend to use instead, or None to use that one.
 Redirection = Callable[[Backend, str | None, dict[str, Any], bool | None], Callable[..., Any] | None]

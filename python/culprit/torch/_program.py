@@ -21,12 +21,13 @@ class Program:
     text: str  # it defines forward(modules, *values), and `modules`
     names: dict[str, Any]  # what else the text refers to
     static_axes: list[list[int]] | None  # by input, if some sizes are symbolic
+    constant_count: int = 0  # of the last values, which a converter may take for weights
 
     @staticmethod
-    def of(graph: fx.Graph, owner: Any, static_axes: list[list[int]] | None) -> "Program":
+    def of(graph: fx.Graph, owner: Any, static_axes: list[list[int]] | None, constant_count: int = 0) -> "Program":
         names: dict[str, Any] = {}
         text, modules = _code_of(graph, owner, "forward", names)
-        return Program(f"{text}\n\n\nmodules = {modules}", names, static_axes)
+        return Program(f"{text}\n\n\nmodules = {modules}", names, static_axes, constant_count)
 
     def definitions(self) -> tuple[Callable[..., Any], Any]:
         """Each call makes new code, of which Dynamo knows nothing."""
@@ -39,7 +40,8 @@ class Program:
         return scope["forward"], scope["modules"]
 
     def function(self) -> Callable[..., Any]:
-        return partial(*self.definitions())
+        forward, modules = self.definitions()
+        return partial(forward, modules)
 
     def standalone(self) -> str:
         lines = [f"{name} = {code_for(value)}" for name, value in self.names.items() if name not in ("torch", "inf")]

@@ -1,6 +1,7 @@
 """The answer of a hunt in PyTorch."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +10,12 @@ from typing import Any
 from .. import _report
 from .._compare import Rule
 from .._core import BadInput
+from .._failures import Ending
 from ._judge import DEFAULT_RULE
 from ._places import users_frame, with_its_line
 from ._reproducer import Reproducer
+
+MESSAGE_LENGTH = 400
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ def check_is_empty(folder: str | os.PathLike[str]) -> None:
 @dataclass(repr=False)
 class Report(_report.Report):
     stage: str | None = None  # the first that fails
+    modules: list[str] = field(default_factory=list)  # against another module: those that healed() takes from the first
     _reason: str = ""
     _reproducers: list[Reproducer] = field(default_factory=list)
     _healed: Callable[[], Any] | None = None
@@ -87,8 +92,19 @@ def lines_about(outcomes: list[Outcome]) -> list[str]:
             lines.append(f"{kind} {number}: {named}{modules and ' in ' + modules}")
             frames = dict.fromkeys(frame for node in nodes for frame in users_frame(node["source"]))
             lines += [f"  {with_its_line(frame)}" for frame in frames]
+            others = dict.fromkeys(
+                frame for node in found.get("counterpart", []) for frame in users_frame(node.get("source", []))
+            )
+            lines += [f"  against {with_its_line(frame)}" for frame in others]
     return lines
 
 
 def indented(outcome: Outcome) -> list[str]:
     return [f"  {line}" for line in outcome.text.splitlines() if not line.startswith(("next:", "cure:"))]
+
+
+def summary_of(failure: Ending) -> str:
+    """Dynamo ends a long message with the user's frames."""
+    frames = re.findall(r'File "(.*)", line (\d+)', failure.message.partition("from user code")[2])
+    text = f"{failure.status}{' in' if failure.status == 'mismatch' else ':'} {failure.message[:MESSAGE_LENGTH]}"
+    return "\n  from ".join([text, *(f"{file}:{line}" for file, line in frames)])

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import DEVNULL
@@ -29,6 +30,7 @@ import subprocess
 import sys
 import types
 from math import inf
+from tempfile import TemporaryDirectory
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +76,9 @@ if __name__ == "__main__":
             sys.exit(1)
     print("the results agree")
 '''
+ALWAYS_NEEDED: list[Callable[..., Any]] = [_standalone.placed, _standalone.is_within]
 SECONDS_TO_START = 60
+CANNOT_TRY = 2  # the status of a script that lacks what it needs
 
 
 def limits_for(expected: Any, broken: str | None, rule: Any) -> list[str]:
@@ -93,6 +97,7 @@ class Reproducer:
     settings: Settings
     helpers: Sequence[Callable[..., Any]] = ()
     files: dict[str, bytes] = field(default_factory=dict)
+    otherwise: "Reproducer | None" = None  # to save instead, if this one does not fail
 
     def script(self) -> str:
         return SCRIPT.format(
@@ -102,13 +107,13 @@ class Reproducer:
             layouts=[layout and tuple(layout) for layout in self.inputs.layouts],
             limits="[" + ", ".join("[dict(" + "), dict(".join(each) + ")]" for each in self.limits) + "]",
             settings=as_statements(self.settings),
-            helpers="\n\n".join(map(inspect.getsource, [_standalone.placed, _standalone.is_within, *self.helpers])),
+            helpers="\n\n".join(map(inspect.getsource, [*ALWAYS_NEEDED, *self.helpers])),
             body=self.body.strip(),
         )
 
     def save(self, folder: Path, timeout: float) -> Path:
         """Runs it once, and warns if it passes."""
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         script = folder / "repro.py"
         script.write_text(self.script(), encoding="utf-8")
         torch.save(self.inputs.values, folder / "inputs.pt")
@@ -117,9 +122,11 @@ class Reproducer:
         paths = {"PYTHONPATH": os.pathsep.join(sys.path)}  # for a backend of the user's
         line = [sys.executable, "-B", str(script.absolute()), "--here"]
         with Guarded(line, env=os.environ | paths, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL) as run:
-            try:
-                if run.wait(timeout + SECONDS_TO_START) == 0:
-                    warnings.warn(f"{script} does not fail in a fresh process", stacklevel=3)
-            except subprocess.TimeoutExpired:
-                pass  # a hang is a failure
+            with suppress(subprocess.TimeoutExpired):  # a hang is a failure
+                run.wait(timeout + SECONDS_TO_START)
+            has_passed = run.returncode in (0, CANNOT_TRY)
+        if has_passed and self.otherwise:
+            return self.otherwise.save(folder, timeout)
+        if has_passed:
+            warnings.warn(f"{script} does not fail in a fresh process", stacklevel=3)
         return script

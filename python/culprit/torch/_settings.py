@@ -47,7 +47,7 @@ def _write(name: str, value: Any) -> None:
 
 
 def kernel_settings() -> Settings:
-    found = {}
+    found: Settings = {}
     for name, default in (FLAGS | {name: default for name, (_, default) in SETTERS.items()}).items():
         with suppress(RuntimeError):  # the older switches for TF32 refuse to be read once the newer ones are set
             found |= {name: value} if (value := _read(name)) != default else {}

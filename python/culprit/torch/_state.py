@@ -106,7 +106,7 @@ class State(_private.Mode):
                 self._resets[id(array)] = partial(np.copyto, array, array.copy())
 
     def _save_generator_of(self, device: torch.device) -> None:
-        module = getattr(torch, device.type, None)
+        module: Any = getattr(torch, device.type, None)
         if device.type != "cpu" and device not in self._resets and hasattr(module, "get_rng_state"):
             self._resets[device] = partial(module.set_rng_state, module.get_rng_state(device), device)
 
@@ -150,7 +150,7 @@ class State(_private.Mode):
         if isinstance(value, torch.dtype | torch.device | range | slice) or (parts := parts_of(value)) is None:
             return {name: value}
         keyed = enumerate(parts) if isinstance(parts, list) else parts.items()
-        found = {}
+        found: dict[str, Any] = {}
         for number, (key, part) in enumerate(keyed):
             step = f".{key}" if isinstance(key, str) else f"[{key if isinstance(key, int | tuple) else f'#{number}'}]"
             found |= self.leaves(part, name + step, (*entered, id(value)))

@@ -14,16 +14,16 @@ from ..._core import BadInput
 from ..._failures import Ending, attempt, ending_of
 from .. import _private
 from .._cutting import whole_program
-from .._observe import Call, Trial
+from .._marks import Mark
+from .._observe import Call, Failed, Trial
 from .._report import Options, Report
 from .._settings import compiler_settings
 from ._capture import Level
 from ._compiler import OWN_OPTIONS, Compiler, Eagerly, with_backends
 from ._find import blame_stale_graph, dressed_as, is_checking
-from ._heal import Mark
 from ._hunt import Hunt
 from ._job import Job, Rehearsing
-from ._target import Unsafe, warm_up
+from ._rehearsal import warm_up
 
 OPTIONS = Options(progress=False)
 EAGERS_NUMBERS = {"fallback_random": True}  # or no call with dropout could be compared
@@ -69,7 +69,7 @@ class Checked:
                 return ending.result
             try:
                 result = call.on(self.current)
-            except Unsafe:  # a new graph, in a call that was not checked
+            except Failed:  # a new graph, in a call that was not checked
                 self.calls = itertools.count()
                 return call.on(self.eager)
             if ending and ending.status == "invalid":
@@ -93,7 +93,7 @@ class Checked:
     def _run(self, trial: Trial, for_good: bool = True) -> Ending:
         try:
             return (trial.run_for_good if for_good else trial.run)(self.current)
-        except Unsafe as danger:
+        except Failed as danger:
             return danger.ending
         except Exception as problem:
             trial.state.restore()
@@ -186,7 +186,7 @@ def checking_backend(
     original = fx.GraphModule(module, graph)
     try:
         compiled = _rehearsed(compiler)(module, examples)
-    except (Exception, Unsafe) as problem:
+    except (Exception, Failed) as problem:
         if isinstance(problem, Exception) and _private.is_signal_to_dynamo(problem):
             raise
         compiled = functools.partial(_raise, problem)

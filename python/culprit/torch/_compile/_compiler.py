@@ -11,6 +11,7 @@ from torch import fx
 from .. import _private
 from .._private import Backend
 from .._program import Program
+from ._reproducer import SUMMARY, body_for
 
 OWN_BACKEND, OWN_OPTIONS = "culprit", ("check_every", "on_report")
 # Those of Inductor's settings that switch an optimization, with the value that turns it off. Narrow ones come first.
@@ -56,6 +57,12 @@ class Compiler:
     @property
     def runs_only_eager_kernels(self) -> bool:
         return self.backend in ("eager", "aot_eager")
+
+    def tracing_only(self) -> "Compiler":
+        return Compiler("eager")
+
+    def reproducer_parts(self, program: Program, checks_aliasing: bool, is_random: bool) -> tuple[str, str, list[Any]]:
+        return SUMMARY, body_for(program, self.backend, self.mode, self.options, checks_aliasing, is_random), []
 
     def switches(self) -> list[str]:
         """By the text that a report shows."""

@@ -14,7 +14,7 @@ from .._report import Options, Report
 from ._compiler import Compiler, Eagerly
 from ._hunt import Hunt
 from ._job import Job
-from ._target import warm_up
+from ._rehearsal import warm_up
 
 # While a model is checked, the checked functions inside it must not check themselves.
 is_checking: ContextVar[bool] = ContextVar("is_checking", default=False)

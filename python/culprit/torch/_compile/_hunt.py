@@ -1,6 +1,5 @@
 """From a model to the stage that fails, and on to the culprits in each of its graphs."""
 
-import difflib
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,19 +11,20 @@ from torch import fx
 from ..._failures import Ending
 from .. import _private
 from .._cutting import Outline, sources_behind
+from .._graph_search import Focus, GraphSearch, fails_alike
 from .._judge import DEFAULT_RULE
+from .._marks import Mark, marked_ops
 from .._memory import copies
 from .._observe import ALIASING, Trial
 from .._places import with_its_line
-from .._report import Outcome, Report, indented, lines_about, report_from
+from .._report import Outcome, Report, indented, lines_about, report_from, summary_of
 from .._settings import autocast_settings, changed, without_autocast
+from .._target import Target
 from ._capture import Level, at_level
 from ._compiler import Compiler, Replacement
 from ._departure import first_departure
-from ._heal import Mark, healing_backend, marked_ops
-from ._job import Coverage, Job, as_asked, summary_of
-from ._search import Focus, GraphSearch
-from ._target import Target
+from ._heal import healing_backend
+from ._job import Coverage, Job, as_asked
 from ._tipping import only_rounding_differs
 
 STAGES = {"Dynamo": "eager", "AOTAutograd": "aot_eager"}
@@ -32,15 +32,6 @@ STAGES = {"Dynamo": "eager", "AOTAutograd": "aot_eager"}
 LEVELS: dict[str, list[Level]] = {"Dynamo": [], "AOTAutograd": ["dynamo"], "the compiler": ["aten", "dynamo"]}
 CLEAN_RUNS = 2
 LISTED_REASONS = 3
-
-
-def fails_alike(graph: Ending, whole: Ending) -> bool:
-    """Wrong values may lead to any failure further on, but an error leads only to itself."""
-    if graph.status == "error":
-        openings = [ending.message.partition("\n\n")[0].split() for ending in (graph, whole)]
-        is_same_error = whole.status == "error" and difflib.SequenceMatcher(None, *openings).ratio() >= 0.5
-        return is_same_error or ALIASING in graph.message
-    return graph.status in ("mismatch", "crash") or graph.status == whole.status == "timeout"
 
 
 class Hunt:

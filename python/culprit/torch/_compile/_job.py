@@ -1,6 +1,5 @@
 """What a hunt was asked, and its runs of the whole model."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,14 +11,14 @@ from torch import fx
 
 from ..._failures import Ending
 from .. import _private
-from .._observe import Call, Trial
+from .._observe import Call, Failed, Trial
 from .._report import Options
 from .._settings import Settings, changed, compiler_settings
+from .._target import Target
 from ._compiler import Compiler, Replacement, with_backends
-from ._target import Rehearsal, Target, Unsafe
+from ._rehearsal import Rehearsal
 
 EAGERS_NUMBERS = {_private.INDUCTOR + "fallback_random": True}
-MESSAGE_LENGTH = 400
 
 
 @dataclass
@@ -34,15 +33,8 @@ def as_asked(compiler: Compiler) -> Callable[..., Any]:
     return compiler
 
 
-def summary_of(failure: Ending) -> str:
-    """Dynamo ends a long message with the user's frames."""
-    frames = re.findall(r'File "(.*)", line (\d+)', failure.message.partition("from user code")[2])
-    text = f"{failure.status}{' in' if failure.status == 'mismatch' else ':'} {failure.message[:MESSAGE_LENGTH]}"
-    return "\n  from ".join([text, *(f"{file}:{line}" for file, line in frames)])
-
-
 class Rehearsing:
-    """Backends whose graphs run in the worker first. They raise Unsafe for one that would harm this process."""
+    """Backends whose graphs run in the worker first. They raise Failed for one that would harm this process."""
 
     def __init__(self, settings: Settings, timeout: float, every_run: bool) -> None:
         self.settings, self.timeout, self.every_run = settings, timeout, every_run
@@ -53,7 +45,8 @@ class Rehearsing:
         """An `inner` backend stands in for the compiler, and is not rehearsed."""
 
         def compile_graph(module: fx.GraphModule, examples: Any) -> Callable[..., Any]:
-            rehearsal = Rehearsal(Target(Compiler("eager") if inner else compiler, self.settings, self.timeout), module)
+            is_safe = inner or compiler.runs_only_eager_kernels
+            rehearsal = Rehearsal(Target(compiler, self.settings, self.timeout), None if is_safe else module)
             self.rehearsals.append(rehearsal)
             self._try(rehearsal, examples)
             ops = sum(node.op.startswith("call") for node in module.graph.nodes)
@@ -76,7 +69,7 @@ class Rehearsing:
     @staticmethod
     def _try(rehearsal: Rehearsal, args: Any) -> None:
         if failure := rehearsal.failure(args):
-            raise Unsafe(failure)
+            raise Failed(failure)
 
     def end(self) -> None:
         while self.rehearsals:
@@ -129,7 +122,7 @@ class Job:
                 rehearsing.every_run = False
                 for _ in range(1, runs):
                     ending = trial.run(function) if ending.passed else ending
-        except Unsafe as danger:
+        except Failed as danger:
             ending, coverage = danger.ending, Coverage()
         rehearsing.end()
         if ending.passed and not coverage.runs:

@@ -1,9 +1,10 @@
 """The part of a reproducer that compiles."""
 
+from typing import Any
+
 from .. import _private
 from .._program import Program
 from .._settings import code_for, importable_name
-from ._compiler import Compiler
 
 SUMMARY = "Exits with 1 if compiling `forward` changes its results, and with 0 if not. Try --backend eager."
 BODY = """
@@ -49,16 +50,23 @@ parser.add_argument("--backend", default=BACKEND, required=not BACKEND, help="a 
 """
 
 
-def body_for(program: Program, compiler: Compiler, checks_aliasing: bool, is_random: bool) -> str:
-    written = {key: code_for(value) for key, value in compiler.options.items()}
+def body_for(
+    program: Program,
+    backend: _private.Backend,
+    mode: str | None,
+    given: dict[str, Any],
+    checks_aliasing: bool,
+    is_random: bool,
+) -> str:
+    written = {key: code_for(value) for key, value in given.items()}
     options = [
         f"{key!r}: {code}," if code else f"# {key!r} was set too, but cannot be written here"
         for key, code in written.items()
     ]
     return BODY.format(
         code=program.standalone(),
-        backend=compiler.backend if isinstance(compiler.backend, str) else importable_name(compiler.backend),
-        mode=compiler.mode,
+        backend=backend if isinstance(backend, str) else importable_name(backend),
+        mode=mode,
         options="".join(f"\n    {line}" for line in options) + "\n" * bool(options),
         static_axes=program.static_axes,
         checks_aliasing=checks_aliasing,

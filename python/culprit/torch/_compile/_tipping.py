@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor, fx
 
-from ..._failures import attempt
 from .. import _private
 from .._cutting import whole_program
+from .._memory import is_plain, overwrite
 from .._observe import RESULT, Call, Trial
 from ._compiler import Compiler
 from ._job import Job
@@ -29,8 +29,8 @@ def only_rounding_differs(job: Job, trial: Trial) -> bool:
                     raise RuntimeError(ending.message)
                 with _private.unwatched():
                     for name, value in (local.state.leaves(ending.result, RESULT) | local.state.changes()).items():
-                        if isinstance(value, Tensor) and isinstance(right := local.expected.values().get(name), Tensor):
-                            attempt(lambda value=value, right=right: value.data.copy_(right))
+                        if is_plain(value) and isinstance(right := local.expected.values().get(name), Tensor):
+                            overwrite(value, right)
                 return ending.result
 
             return run

@@ -122,8 +122,8 @@ class Check:
             expected = self.right_value(i)
             if expected is None or self.actual[i] is None or _is_same(expected, self.actual[i]):
                 continue
-            if (figures := self._failing_figures(i, expected)) and not self._is_unspecified(i, expected):
-                return Difference(i, f"{self._name_of(i)}: {figures.text}", figures.limit, expected, self.actual[i])
+            if (failing := self._failing_figures(i, expected)) and not self._is_unspecified(i, expected):
+                return Difference(i, f"{self._name_of(i)}: {failing.text}", failing.limit, expected, self.actual[i])
         return None
 
     def _name_of(self, i: int) -> str:
@@ -177,7 +177,7 @@ class Check:
             return _reference.writes_a_place_twice(call, self.before)
         if call.family == "topk" and not call.by_name()["sorted"]:
             sides = [side.sort(call.by_name()["dim"]).values for side in sides]
-        return measure(*sides, _EXACT).passed or _reference.writes_a_place_twice(call, self.before)
+        return measure(sides[0], sides[1], _EXACT).passed or _reference.writes_a_place_twice(call, self.before)
 
     def overflow(self) -> Difference | None:
         """A result that is infinite only because its dtype cannot hold it."""

@@ -88,7 +88,7 @@ class Proof:
 
     def _candidate(self, ops: list[int], _: list[int], outputs: list[int], *__: Any) -> Ending:
         """A node's value says whether it went wrong. The figures of how are kept beside it."""
-        is_wrong = {}
+        is_wrong: dict[int, bool] = {}
         for node in ops:
             number = node - 1
             if not (ending := self._try(number, self.samples[number])).passed:

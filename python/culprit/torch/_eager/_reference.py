@@ -111,6 +111,7 @@ def only_first_result_counts(call: OpCall) -> bool:
 def picked_values(call: OpCall, source: Tensor, indices: Tensor) -> Tensor | None:
     """What the indices of a picker or a pool point at. None if they are something else, or must be just so."""
     given = call.by_name()
+    axis: Any
     if "max_pool" in call.family and "backward" not in call.family:
         start = source.dim() - (3 if "3d" in call.family else 2)
         source, indices, axis = source.flatten(start), indices.flatten(start), -1

@@ -104,7 +104,7 @@ class Taints:
     def _is_still_lost(real: Tensor, shadow: Tensor, origins: set[Origin]) -> bool:
         real, shadow = real.float(), shadow.float()
         lost = (real.abs() >= HALF.max / 2) & shadow.isfinite() & ~torch.isclose(real, shadow, 4 * HALF.eps)
-        if not measure(*(side.masked_fill(lost, 0) for side in (shadow, real)), _ROUNDING).passed:
+        if not measure(shadow.masked_fill(lost, 0), real.masked_fill(lost, 0), _ROUNDING).passed:
             for origin in origins:
                 origin.has_done_harm = True
         return bool(lost.any())

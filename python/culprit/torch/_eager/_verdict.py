@@ -175,7 +175,7 @@ def report_on(findings: Findings, options: Options) -> Report:
     lines += [f"covered: {_coverage_of(findings)}", *(f"warning: {text}" for text in warnings)]
 
     compiled = [document for report in findings.compiled_reports for document in report.details]
-    document = {
+    document: dict[str, Any] = {
         "version": FORMAT_VERSION,
         "verdict": verdict,
         **({"reason": reason} if reason else {}),

@@ -1,25 +1,25 @@
 """The library's search, on one run of one graph."""
 
+import difflib
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 
-from ... import _core
-from ..._failures import Ending
-from ..._request import FailingRegion, Request
-from ..._worker import WORKER, CannotSend
-from .._cutting import Outline
-from .._fx_search import NumberedGraph
-from .._judge import Judge, measure, split_typed
-from .._memory import Packed, copies
-from .._observe import ALIASING
-from .._report import Options, Outcome
-from .._reproducer import Reproducer, limits_for
-from ._capture import Replay, Survey
-from ._heal import Mark, mark_of
-from ._reproducer import SUMMARY, body_for
+from .. import _core
+from .._failures import Ending
+from .._request import FailingRegion, Request
+from .._worker import WORKER, CannotSend
+from ._cutting import Outline
+from ._fx_search import NumberedGraph
+from ._judge import Judge, measure, split_typed
+from ._marks import Mark, mark_of
+from ._memory import Packed, copies
+from ._observe import ALIASING
+from ._report import Options, Outcome
+from ._reproducer import Reproducer, limits_for
+from ._survey import Replay, Survey
 from ._target import Target, shared_memory
 
 BY_TURNS = "it crashes or gives wrong values"
@@ -31,6 +31,15 @@ class Focus:
 
     aliasing: bool = False  # a cut changes what may share memory, so only if nothing else explains the failure
     own_numbers: bool = False  # random ops go to the compiler, and what follows from them is not compared
+
+
+def fails_alike(graph: Ending, whole: Ending) -> bool:
+    """Wrong values may lead to any failure further on, but an error leads only to itself."""
+    if graph.status == "error":
+        one, other = [ending.message.partition("\n\n")[0].split() for ending in (graph, whole)]
+        is_same_error = whole.status == "error" and difflib.SequenceMatcher(None, one, other).ratio() >= 0.5
+        return is_same_error or ALIASING in graph.message
+    return graph.status in ("mismatch", "crash") or graph.status == whole.status == "timeout"
 
 
 class _AlsoCrashes(Exception):
@@ -49,7 +58,7 @@ class GraphSearch:
         kept = {result: survey.kept[result] for op in self.fixed for result in outline.results(op)}
         given = dict(zip(outline.module.graph.find_nodes(op="placeholder"), args, strict=True))
         self.graph = NumberedGraph(outline, given | kept, self.fixed, survey.written)
-        self.random = set()
+        self.random: set[str] = set()
         for node in outline.nodes if focus.own_numbers else ():
             if node in survey.unrepeatable or any(source.name in self.random for source in node.all_input_nodes):
                 self.random.add(node.name)
@@ -99,10 +108,14 @@ class GraphSearch:
                     return Ending("error", f"a result {ALIASING} other values than in eager")
         return Ending("pass", result=results)
 
+    def fails(self, region: FailingRegion) -> bool:
+        return not self._ending_of((*region[:3], self.graph.values_entering(region))).passed
+
     def whole_ending(self) -> Ending:
         whole = self.graph.whole()
-        if not whole[0] or not whole[2]:
-            return Ending("pass")
+        return self._ending_of(whole) if whole[0] and whole[2] else Ending("pass")
+
+    def _ending_of(self, whole: tuple[list[int], list[int], list[int], list[Any]]) -> Ending:
         ending = self._compiled(*whole, [])
         text = self._difference(*whole, ending.result) if ending.passed else ""
         return Ending("mismatch", text) if text else ending
@@ -129,6 +142,7 @@ class GraphSearch:
             return self.run(Ending("crash"), max_probes)
         for found, region in zip(answer.document["culprits"], answer.regions, strict=False):
             self._name_failure(found, region)
+        self.regions = answer.regions
         by_name = {op.name: op for op in self.graph.outline.ops}
         plan = answer.document["plan"]
         kept = {
@@ -137,7 +151,7 @@ class GraphSearch:
             if part["backend"] == "reference"
             for name in part["nodes"]
         }
-        return self.graph.outcome(answer, list(map(self._reproducer, answer.regions))), kept
+        return self.graph.outcome(answer, list(map(self.reproducer, answer.regions))), kept
 
     def _name_failure(self, found: dict[str, Any], region: FailingRegion) -> None:
         evidence = found["evidence"]
@@ -148,15 +162,17 @@ class GraphSearch:
         elif self.focus.aliasing and ALIASING in evidence.get("message", ""):
             found["failure"] = "mismatch"
 
-    def _reproducer(self, region: FailingRegion) -> Reproducer:
+    def reproducer(self, region: FailingRegion) -> Reproducer:
         cut, values = self.graph.cut(*region[:3]), self.graph.values_entering(region)
         expected = zip(region.outputs, self.graph.eagerly(*region[:3], values).result, strict=True)
         is_random = any(self.graph.members[number].name in self.random for number in region.ops)
+        summary, body, helpers = self.target.compiler.reproducer_parts(cut.program, self.focus.aliasing, is_random)
         return Reproducer(
-            SUMMARY,
-            body_for(cut.program, self.target.compiler, self.focus.aliasing, is_random),
+            summary,
+            body,
             Packed.of(self.graph.arguments(cut, values)),
             [limits_for(value, region.broken_limits.get(output), self.options.rule) for output, value in expected],
             self.graph.frames_of(region),
             self.target.settings,
+            helpers,
         )

@@ -1,0 +1,1 @@
+"""A model against its export, a port of it or a narrower copy."""
