@@ -157,9 +157,7 @@ array retyped(const array& bits, std::uint8_t code) {
 }
 
 /// Keeps what Python raises, such as KeyboardInterrupt, until the search has ended.
-auto in_python(std::exception_ptr* escaped, const auto& work) try {
-  return work();
-} catch (const nb::python_error&) {
+auto in_python(std::exception_ptr* escaped, const auto& work) try { return work(); } catch (const nb::python_error&) {
   *escaped = std::current_exception();
   throw culprit::harness_error("the search was interrupted");
 } catch (const nb::cast_error&) {
@@ -245,11 +243,12 @@ nb::dict search(const nb::object& asked) {
   folder.path = nb::cast<std::string>(asked.attr("work_dir"));
   if (const nb::object restart = asked.attr("restart"); !restart.is_none())
     candidate.worker.restart = [&escaped, restart] { in_python(&escaped, restart); };
-  options.compare = {[&, judge = nb::object(asked.attr("judge"))](const value& e, const value& a, const std::string& name) {
-                       if (judge.is_none()) return compare_by(e.parts, a.parts, rule, true);
-                       return in_python(&escaped, [&] { return nb::cast<culprit::comparison>(judge(name, e.held, a.held)); });
-                     },
-                     rule_for(rule)};
+  options.compare = {
+      [&, judge = nb::object(asked.attr("judge"))](const value& e, const value& a, const std::string& name) {
+        if (judge.is_none()) return compare_by(e.parts, a.parts, rule, true);
+        return in_python(&escaped, [&] { return nb::cast<culprit::comparison>(judge(name, e.held, a.held)); });
+      },
+      rule_for(rule)};
   options.all_outputs = policy.needs_all_outputs();
   options.storage = storage_for(folder, split);
   const culprit::progress_display display;
@@ -258,17 +257,18 @@ nb::dict search(const nb::object& asked) {
   const bool is_pair = !asked.attr("second").is_none();
   culprit::report report;
   try {
-    report = !is_pair ? culprit::find(culprit::make_problem(g, inputs, reference, candidate, options), policy)
-                      : culprit::find_between(g, graph(asked.attr("second")), inputs, reference, candidate,
-                                              {.compare = options.compare,
-                                               .limits = options.limits,
- .rounding = nb::cast<double>(asked.attr("rounding")),
- .conversions = nb::cast<std::vector<std::string>>(asked.attr("conversions")),
-                                               .on_progress = options.on_progress,
-                                               .find_all = options.find_all,
-                                               .all_outputs = options.all_outputs,
-                                               .storage = options.storage},
-                                              policy);
+    report = !is_pair
+                 ? culprit::find(culprit::make_problem(g, inputs, reference, candidate, options), policy)
+                 : culprit::find_between(g, graph(asked.attr("second")), inputs, reference, candidate,
+                                         {.compare = options.compare,
+                                          .limits = options.limits,
+                                          .rounding = nb::cast<double>(asked.attr("rounding")),
+                                          .conversions = nb::cast<std::vector<std::string>>(asked.attr("conversions")),
+                                          .on_progress = options.on_progress,
+                                          .find_all = options.find_all,
+                                          .all_outputs = options.all_outputs,
+                                          .storage = options.storage},
+                                         policy);
   } catch (const culprit::error&) {
     if (!escaped) throw;
   }

@@ -1,14 +1,18 @@
 """The parts of the Python package that need no PyTorch."""
 
+import array
 import re
 import subprocess
 import sys
+import time
 import tracemalloc
+import weakref
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
 import culprit
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -52,6 +56,69 @@ def test_what_cannot_be_checked_as_asked_is_refused():
         culprit.compare(iter([1]), iter([2]))
     with pytest.raises(culprit.BadInput, match="takes no threshold"):
         culprit.compare(1, 1, threshold=1e-9)
+
+
+class Offering:
+    __slots__ = ("__array_interface__", "__weakref__")
+
+    def __init__(self, numbers):
+        self.__array_interface__ = numbers.__array_interface__
+        weakref.finalize(self, len, numbers)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Offering,
+        lambda x: array.array("d", x),
+        lambda x: x.astype(ml_dtypes.bfloat16),
+        lambda x: x.astype(ml_dtypes.float8_e4m3fnuz),
+        lambda x: np.ma.array(np.ones(len(x)), mask=x),
+    ],
+)
+def test_compare_reads_any_array(make):
+    assert culprit.compare(make(np.ones(4)), make(np.ones(4)))
+    assert not culprit.compare(make(np.zeros(4)), make(np.ones(4)))
+
+
+def test_compare_refuses_what_it_cannot_see_into():
+    with pytest.raises(culprit.BadInput, match="cannot see what a TensorProto holds"):
+        culprit.compare(*(onnx.numpy_helper.from_array(each) for each in (np.zeros(2), np.ones(2))))
+
+
+def test_a_runtime_runs_in_this_process_on_inputs_of_any_name():
+    runs = []
+
+    def runtime(path, feeds):
+        runs.append(path)
+        return onnxruntime.InferenceSession(path).run(None, feeds)
+
+    source = model([node("Neg", "file", "y")], [value("file", [4])], [value("y", [4])])
+    assert culprit.onnx.find(source, {"file": normal(4)}, runtime) and len(runs) == 2
+    with pytest.raises(culprit.BadInput, match="samples is empty"):
+        culprit.onnx.find(source, [])
+
+
+KILLED = """
+import subprocess, sys, time
+from culprit._worker import WORKER
+WORKER.run(lambda: subprocess.run(["sh", "-c", "echo $$ > pid; exec sleep 100"]), 100)
+"""
+
+
+def test_nothing_outlives_a_caller_that_is_killed(tmp_path):
+    def wait_until(holds):
+        deadline = time.monotonic() + 60
+        while not holds():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    file = tmp_path / "pid"
+    with subprocess.Popen([sys.executable, "-c", KILLED], cwd=tmp_path) as caller:
+        wait_until(lambda: file.exists() and file.read_text())
+        caller.kill()
+    command = Path("/proc", file.read_text().strip(), "cwd")
+    wait_until(lambda: not command.exists())
 
 
 def test_compare_reads_any_layout_in_place():
@@ -119,6 +186,17 @@ def test_find_between_names_what_a_rewrite_broke():
     assert report.verdict == "found" and "<root>" in [each.name for each in report.culprits[0].nodes]
     rewritten["power"] = np.sqrt
     assert culprit.find_between(*graphs, [np.arange(1.0, 33.0)], *backends)
+
+
+def test_an_op_that_a_sound_piece_needs_too_is_no_culprit():
+    first = {"x": [], "half": ["x"], "plus": ["x", "half"], "times": ["plus", "half"]}
+    second = {"x": [], "sum": ["x"], "product": ["sum", "x"]}
+    steps = {"half": lambda x: x / 2, "plus": np.add, "times": np.multiply}
+    steps |= {"sum": lambda x: 1.5 * x, "product": lambda a, x: a * x / 3}
+    backend = culprit.per_node(lambda name, *xs: steps[name](*xs))
+    graphs = culprit.Graph(first, first.get), culprit.Graph(second, second.get)
+    (found,) = culprit.find_between(*graphs, [np.arange(1.0, 33.0)], backend, backend).culprits
+    assert ([each.name for each in found.nodes], [each.name for each in found.became]) == (["times"], ["product"])
 
 
 def test_an_exception_keeps_its_text_and_an_interrupt_goes_through():

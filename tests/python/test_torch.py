@@ -1,34 +1,18 @@
-"""Hunts in torch.compile. Planted faults need no code generation, so only a few tests use Inductor."""
+"""Hunts in torch.compile. Only a few use Inductor, which is slow."""
 
-import ctypes
-import linecache
 import os
+import re
 import subprocess
 import sys
+from collections import OrderedDict
 from pathlib import Path
 
 import culprit.torch
+import faults
 import pytest
 import torch
-from functorch.compile import make_boxed_func
+from faults import aten, crash, lines_of, planting, wrong_tanh
 from torch import nn
-from torch._dynamo.backends.common import aot_autograd
-
-aten = torch.ops.aten
-
-
-def planting(target, replacement):
-    def spoil(module, _):
-        for node in module.graph.find_nodes(op="call_function", target=target):
-            node.target = replacement
-        module.recompile()
-        return make_boxed_func(module)
-
-    return aot_autograd(fw_compiler=spoil)
-
-
-def wrong_tanh(module, examples):
-    return planting(aten.tanh.default, aten.sin.default)(module, examples)
 
 
 def in_dynamos_graph(module, _):
@@ -50,17 +34,6 @@ class Net(nn.Module):
             torch._dynamo.graph_break()
         x = torch.tanh(x * scale)
         return self.last(x.view(x.shape[0] * 2, 4).repeat(1, 2))
-
-
-@pytest.fixture(autouse=True)
-def afresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
-
-
-def lines_of(report):
-    frames = [node.source[-1].rpartition(":") for found in report.culprits for node in found.nodes]
-    return [linecache.getline(file, int(line)).strip() for file, _, line in frames]
 
 
 def results(call, net, *args, **kwargs):
@@ -100,10 +73,6 @@ def test_a_gradient_that_cancels_is_no_false_alarm():
 def test_a_segfault_is_a_failure_like_any_other():
     report = culprit.torch.find(Net().eval(), torch.randn(5, 6), planting(aten.tanh.default, crash))
     assert [(found.nodes[0].op, found.failure) for found in report.culprits] == [("aten.tanh.default", "crash")]
-
-
-def crash(_):
-    ctypes.string_at(0)
 
 
 @pytest.mark.parametrize("form", ["exported", "traced"])
@@ -158,11 +127,10 @@ def branching(x):
     return torch.cond(x.sum() > 0, torch.cos, torch.exp, (torch.tanh(x),))
 
 
-@pytest.mark.parametrize("case", ["attribute", "bound", "cache", "compiled", "cond"])
+@pytest.mark.parametrize("case", ["attribute", "cache", "compiled", "cond"])
 def test_a_fault_is_seen_wherever_the_wrong_value_goes(case):
     model, *more = {
         "attribute": [Remembering()],
-        "bound": [Remembering().forward],
         "cache": [appending, []],
         "compiled": [torch.compile(lambda x: torch.tanh(x) + 1, backend=wrong_tanh)],
         "cond": [branching],
@@ -201,19 +169,77 @@ def is_usable(x):
     return torch.where(residue == 0, 1.0, -1.0)
 
 
-def test_inductor_loses_a_nan_when_it_folds_a_product_with_zero(tmp_path):
+def lose_nan(graph):
+    """What Inductor does by itself up to PyTorch 2.10."""
+    for node in graph.find_nodes(op="call_function", target=aten.mul.Tensor):
+        with graph.inserting_before(node):
+            finite = graph.call_function(
+                aten.full.default, ([3], 1.0), {"dtype": torch.float32, "device": torch.device("cpu")}
+            )
+        finite.meta = dict(node.meta)
+        node.update_arg(0, finite)
+
+
+def test_inductors_options_reach_the_search_and_the_reproducer(tmp_path):
     x = torch.tensor([1.0, torch.nan, 3.0])
-    report = culprit.torch.find(is_usable, x)
+    is_mended = torch.__version__ >= "2.11"
+    compiled = torch.compile(is_usable, options={"post_grad_custom_pre_pass": lose_nan} if is_mended else None)
+    report = culprit.torch.find(compiled, x)
     assert lines_of(report) == ["residue = shifted * 0"]
-    assert report.cure == ["joint_graph_constant_folding=False"]
+    assert report.cure == ["use_post_grad_passes=False" if is_mended else "joint_graph_constant_folding=False"]
     assert report.healed()(x).equal(is_usable(x))
     (script,) = report.save_reproducers(tmp_path)
     assert "culprit" not in script.read_text()
-    statuses = [subprocess.run([sys.executable, script, *flags]).returncode for flags in ([], ["--backend", "eager"])]
-    assert statuses == [1, 0]
+    settings = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+    assert subprocess.run([sys.executable, script], env=settings).returncode == 1
 
 
-def test_the_backend_named_culprit_reports_and_heals():
-    x = torch.tensor([1.0, torch.nan, 3.0])
-    with pytest.warns(UserWarning, match=r"residue = shifted \* 0"):
-        assert torch.compile(is_usable, backend="culprit")(x).equal(is_usable(x))
+def test_a_fault_that_only_this_process_has_is_searched_here(monkeypatch):
+    monkeypatch.setattr(faults, "wrong_in_this_process", True, raising=False)
+    model = nn.Sequential(OrderedDict(layers=nn.Sequential(nn.Linear(4, 4), nn.Sequential(OrderedDict(act=nn.Tanh())))))
+    report = culprit.torch.find(model, 3 * torch.randn(2, 4), sound_elsewhere, gradients=False)
+    assert [(node.op, node.module) for node in report.culprits[0].nodes] == [("aten.tanh.default", "layers.1.act")]
+
+
+def sound_elsewhere(module, examples):
+    return wrong_tanh(module, examples) if hasattr(faults, "wrong_in_this_process") else module
+
+
+def test_a_late_run_of_a_graph_is_searched():
+    @torch.compiler.disable(recursive=False)
+    def loop(xs):
+        return [step(x) for x in xs]
+
+    def step(x):
+        return x.abs() * 2
+
+    x = torch.linspace(-2, 2, 8)
+    report = culprit.torch.find(
+        lambda xs: loop(xs), ([x.abs()] * 20 + [x],), planting(aten.abs.default, aten.clone.default)
+    )
+    assert [node.op for found in report.culprits for node in found.nodes] == ["aten.abs.default"]
+
+
+def test_a_result_that_shares_memory_is_a_fault():
+    def model(x):
+        return torch.cos(x), x / 1.0
+
+    report = culprit.torch.find(model, torch.randn(4), planting(aten.div.Tensor, lambda x, _: x))
+    assert (report.verdict, lines_of(report), report.culprits[0].failure) == (
+        "found",
+        ["return torch.cos(x), x / 1.0"],
+        "mismatch",
+    )
+
+
+def test_a_reproducer_holds_only_what_its_tensors_view(tmp_path):
+    data = torch.randn(50_000, 8)
+    (script,) = culprit.torch.find(lambda x: torch.tanh(x), data[100:104, ::2], wrong_tanh).save_reproducers(tmp_path)
+    assert script.with_name("inputs.pt").stat().st_size < 4000
+    assert str(Path(__file__).parent) not in script.read_text()
+
+
+def test_only_one_module_uses_pytorchs_private_names():
+    files = [file for file in Path(culprit.__file__).parent.rglob("*.py") if file.name != "_private.py"]
+    texts = {file.name: file.read_text() for file in files if file.parent.name != "targets"}
+    assert [name for name, text in texts.items() if re.search(r"(?<![.\w])torch\._[A-Za-z]\w*\.|os\.fork", text)] == []

@@ -35,8 +35,8 @@ def measure(expected: Any, actual: Any, rule: Rule = DEFAULT_RULE) -> _core.Figu
     return _core.compare(split_typed(expected), split_typed(actual), rule=rule, as_search=True)
 
 
-def tight_rule(dtype: torch.dtype) -> Rule:
-    steps = NARROW_STEPS if dtype.itemsize < 4 else STRICT_STEPS
+def tight_rule(dtype: torch.dtype, steps: int = 0) -> Rule:
+    steps = steps or (NARROW_STEPS if dtype.itemsize < 4 else STRICT_STEPS)
     return rule_for("scaled", steps * torch.finfo(dtype).eps, None)
 
 

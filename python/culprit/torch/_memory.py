@@ -1,9 +1,11 @@
 """Tensors as memory: what they view, what they share, and copies that keep both."""
 
 import copy
+import importlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeGuard
 
@@ -133,6 +135,18 @@ def overlaps(results: dict[str, Any], others: dict[str, Any]) -> set[tuple[str, 
     return {(first, second) for (first, one), (second, other) in pairs if first in results and _overlap(one, other)}
 
 
+def makers_of(device: Any) -> list[str]:
+    """The package of a device that PyTorch does not have built in."""
+    package = getattr(getattr(torch, str(device).partition(":")[0], None), "__name__", "torch").partition(".")[0]
+    return [] if package == "torch" else [package]
+
+
+def import_all(packages: Iterable[str]) -> None:
+    for package in packages:
+        with suppress(ImportError):
+            importlib.import_module(package)
+
+
 class Layout(NamedTuple):
     storage: int
     size: int  # of the storage, in bytes
@@ -163,6 +177,7 @@ class Packed:
 
     values: list[Any]
     layouts: list[Layout | None]
+    imports: tuple[str, ...] = ()  # what may have registered their devices
 
     @staticmethod
     def of(values: Sequence[Any], devices: Sequence[Any] | None = None) -> "Packed":
@@ -184,9 +199,10 @@ class Packed:
             layouts[i] = Layout(
                 numbers[storage], size, tuple(value.shape), value.stride(), value.storage_offset(), place
             )
-        return Packed(held, layouts)
+        return Packed(held, layouts, tuple({name for each in layouts if each for name in makers_of(each.device)}))
 
     def placed(self, device: str | None = None) -> list[Any]:
+        import_all(self.imports)
         return placed(self.values, self.layouts, device)
 
     @property
@@ -195,7 +211,7 @@ class Packed:
 
     def __reduce__(self) -> Any:
         values = [_Pickled(v) if layout else v for v, layout in zip(self.values, self.layouts, strict=True)]
-        return Packed, (values, self.layouts)
+        return Packed, (values, self.layouts, self.imports)
 
 
 def is_usable(device: str | torch.device) -> bool:

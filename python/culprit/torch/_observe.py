@@ -17,10 +17,11 @@ from .._values import split
 from . import _private
 from ._judge import Judge, measure
 from ._memory import on_host, overlaps
+from ._ops import is_float
 from ._settings import changed
 from ._state import State
 
-RESULT, GRADIENT = "result", "the gradient of "
+RESULT, GRADIENT, UPDATE = "result", "the gradient of ", "what the call adds to "
 ALIASING = "shares memory with"
 
 
@@ -49,9 +50,10 @@ class Observation:
     changes: dict[str, Any]
     gradients: dict[str, Any]
     overlaps: set[tuple[str, str]]
+    updates: dict[str, Any] = field(default_factory=dict)
 
     def values(self) -> dict[str, Any]:
-        return self.results | self.changes | self.gradients
+        return self.results | self.changes | self.gradients | self.updates
 
 
 class StandIn(torch.autograd.Function):
@@ -169,6 +171,7 @@ class Trial:
                     )
                 changes, shared = ({}, set()) if self.only_results else (changes, shared)
                 seen = Observation(snapshot(results), snapshot(changes), {}, shared)
+                seen.updates = self._updates(changes, seen.changes)
                 seen.gradients = snapshot(self._gradients_if_any(results | changes, names, mode is self.state))
             return seen, result
         except BaseException:
@@ -177,6 +180,16 @@ class Trial:
         finally:
             if restores:
                 self.state.restore()
+
+    def _updates(self, live: dict[str, Any], read: dict[str, Any]) -> dict[str, Any]:
+        """An optimizer's step is far smaller than the tolerance of the weight that it is added to."""
+        with _private.unwatched():
+            names = [
+                name
+                for name, value in live.items()
+                if is_float(value) and value.itemsize > 1 and self.state.is_saved_view(value)
+            ]
+            return {UPDATE + name: read[name] - self.state.value_before(name) for name in names}
 
     def _gradients_if_any(self, values: dict[str, Any], names: dict[Tensor, str], is_first: bool) -> dict[str, Any]:
         try:
@@ -203,9 +216,10 @@ class Trial:
             # Dynamo leaves flags and notes of its own on objects.
             if isinstance(sides[1], Tensor) or (name in expected.changes and _is_number(sides[0])):
                 pairs[name] = sides[0], sides[1]
-        for name, either in (expected.gradients | seen.gradients).items():
+        sums = [each.gradients | each.updates for each in (expected, seen)]
+        for name, either in (sums[0] | sums[1]).items():
             zeros = torch.zeros_like(either)
-            pairs[name] = expected.gradients.get(name, zeros), seen.gradients.get(name, zeros)
+            pairs[name] = sums[0].get(name, zeros), sums[1].get(name, zeros)
         for name, (right, given) in pairs.items():
             if name in (self._unrepeatable or ()) or _is_opaque(right):
                 continue
@@ -216,9 +230,16 @@ class Trial:
         return {name: text for name, text in found.items() if name not in (self._unrepeatable or ())}
 
     def _verdict_on(self, seen: Observation) -> Ending:
-        if (differences := self._differences(seen)) and self._unrepeatable is None:
-            self._unrepeatable = set(self._differences(self._observe(self.eager)[0]))
-            differences = self._differences(seen)
+        # The referee's own runs mean nothing for a value that eager does not repeat.
+        if (differences := self._differences(seen, may_referee=False)) and self._unrepeatable is None:
+            self._unrepeatable = set(self._differences(self._observe(self.eager)[0], may_referee=False))
+            varying = [
+                name
+                for name, value in self.expected.values().items()
+                if name in self._unrepeatable and isinstance(value, Tensor)
+            ]
+            self.warnings += [f"{name} differs between two eager runs, and was not compared" for name in varying[:1]]
+        differences = self._differences(seen) if differences else {}
         if unsteady := [name for name in self._unrepeatable or () if name in self.expected.results]:
             return Ending("invalid", f"eager itself gives another {min(unsteady)} each time")
         return Ending("mismatch", next(iter(differences.values()))) if differences else Ending("pass")

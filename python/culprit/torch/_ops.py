@@ -1,7 +1,7 @@
 """What can be told of a call of an ATen op from its schema and tags."""
 
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
@@ -45,7 +45,7 @@ def only_views(op: Any) -> bool:
     return op.is_view or torch.Tag.inplace_view in op.tags or op.overloadpacket.__name__ == "_unsafe_view"
 
 
-def is_float(value: Any) -> bool:
+def is_float(value: Any) -> TypeGuard[Tensor]:
     return isinstance(value, Tensor) and value.is_floating_point()
 
 

@@ -49,8 +49,7 @@ def frames_from(frame: FrameType | None) -> list[str]:
 
 
 def is_of_the_model(file: str) -> bool:
-    is_of_torch = file.startswith(TORCH_FOLDER) and not file.startswith(TORCH_FOLDER + "nn")
-    return not (is_of_torch or is_plumbing(file) or file.startswith((OWN_FOLDER, "<frozen")))
+    return not file.startswith((TORCH_FOLDER, OWN_FOLDER, "<frozen"))
 
 
 def is_plumbing(file: str) -> bool:

@@ -55,8 +55,9 @@ class Holder:
     def name_of(self, key: Any) -> str:
         if self.are_attributes and isinstance(key, str):
             return self.name if key in (*HIDDEN_STEPS, "cell_contents") else f"{self.name}.{key}".lstrip(".")
-        is_told = isinstance(key, str | int | float | tuple)
-        return f"{self.name}[{key!r}]" if is_told else f"{self.name}[#{list(self.before | self.now()).index(key)}]"
+        if isinstance(key, str | int | float | tuple):
+            return f"{self.name}[{key!r}]"
+        return f"{self.name}[#{next(i for i, each in enumerate(self.before | self.now()) if each is key)}]"
 
     def restore(self) -> None:
         if not (changed := self.changes()):

@@ -106,7 +106,7 @@ class Reproducer:
             frames=list(dict.fromkeys(map(shortened, self.frames))),
             layouts=[layout and tuple(layout) for layout in self.inputs.layouts],
             limits="[" + ", ".join("[dict(" + "), dict(".join(each) + ")]" for each in self.limits) + "]",
-            settings=as_statements(self.settings),
+            settings="".join(f"import {name}\n" for name in self.inputs.imports) + as_statements(self.settings),
             helpers="\n\n".join(map(inspect.getsource, [*ALWAYS_NEEDED, *self.helpers])),
             body=self.body.strip(),
         )

@@ -176,7 +176,7 @@ class State(_private.Mode):
         return any(value is each.view for each in self.memory.values())
 
     def value_before(self, name: str) -> Any:
-        """Only after `restore`. None if there was none."""
+        """None if there was none."""
         return next((each.value_before() for each in self.memory.values() if each.name == name), self.parts.get(name))
 
     def restore(self) -> None:

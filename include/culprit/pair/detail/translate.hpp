@@ -14,10 +14,13 @@ class report_translator {
       : whole_(whole), pair_(whole.graph()), attributes_(std::move(attributes)) {}
 
   report operator()(report r) {
+    const std::vector<node_id> cleared = ops_of_sound_pieces(r);
     for (std::size_t i = 0; i < r.culprits.size(); ++i) {
       finding& found = r.culprits[i];
       found.counterpart = pair_.ops_of(whole_.handles(found.nodes), side::candidate);
       translate(found.nodes);
+      const auto is_cleared = [&](node_id n) { return ranges::binary_search(cleared, n); };
+      if (!ranges::all_of(found.nodes, is_cleared)) std::erase_if(found.nodes, is_cleared);
       translate(found.evidence);
       translate(found.victims);
       translate(found.untested);
@@ -50,6 +53,17 @@ class report_translator {
   }
 
  private:
+  /// An op without a match, such as one of a mask that the second graph has folded, lies in every piece that needs it.
+  /// It is no culprit if one of those is right.
+  [[nodiscard]] std::vector<node_id> ops_of_sound_pieces(const report& r) const {
+    if (r.verdict != verdict::found) return {};
+    std::vector<node_id> differing = r.plan.ops_on(side::reference), sound;
+    for (const error_source& source : r.harmless) differing.push_back(source.node);
+    sort_unique(differing);
+    std::ranges::set_difference(whole_.index().ops(), differing, std::back_inserter(sound));
+    return pair_.ops_of(whole_.handles(sound), side::reference);
+  }
+
   void translate(std::vector<node_id>& pieces) const {
     const std::vector<std::uint32_t> numbers = whole_.handles(pieces);
     pieces = pair_.ops_of(numbers, side::reference);

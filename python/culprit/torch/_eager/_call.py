@@ -1,9 +1,7 @@
 """One call of an ATen op, and a sample of one that can go to another process."""
 
-import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import _private
-from .._memory import Packed
+from .._memory import Packed, import_all, makers_of
 from .._ops import by_name, tensors_among, written_by
 from .._settings import Settings, code_for, kernel_settings
 
@@ -76,46 +74,67 @@ class _Slot:
     number: int
 
 
+@dataclass(frozen=True)
+class DeviceName:
+    """Not every process knows the device."""
+
+    text: str
+
+
+def _portable(value: Any) -> Any:
+    return (
+        DeviceName(str(value))
+        if isinstance(value, torch.device)
+        else None
+        if isinstance(value, torch.Generator)
+        else value
+    )
+
+
 @dataclass
 class Sample:
     op: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     operands: Packed
+    operand_names: list[str]
     settings: Settings
     imports: list[str]  # what may have registered the op or the device
 
     @staticmethod
     def of(call: OpCall, on_host: Sequence[Tensor]) -> "Sample":
         """`on_host` has copies of the operands from before the call."""
-        device = call.device()
-        makers = [call.op.namespace, getattr(getattr(torch, device.type, None), "__name__", "") if device else ""]
-        imports = [
-            name for name in (maker.partition(".")[0] for maker in makers) if name not in ("", "aten", "prims", "torch")
-        ]
-        blank = call.on(
-            map(_Slot, range(len(on_host))), lambda value: None if isinstance(value, torch.Generator) else value
-        )
+        is_built_in = call.op.namespace in ("aten", "prims")
+        imports = [*makers_of(call.device() or "cpu"), *([] if is_built_in else [call.op.namespace])]
+        blank = call.on(map(_Slot, range(len(on_host))), _portable)
         packed = Packed.of(on_host, [operand.device for operand in call.operands()])
-        return Sample(str(call.op), blank.args, blank.kwargs, packed, kernel_settings(), imports)
+        return Sample(str(call.op), blank.args, blank.kwargs, packed, call.operand_names(), kernel_settings(), imports)
 
-    def _filled(self, operands: Sequence[Any]) -> Any:
-        return _mapped((self.args, self.kwargs), lambda v: operands[v.number] if isinstance(v, _Slot) else v)
+    def call(self) -> OpCall:
+        import_all(self.imports)
+        operands = self.operands.placed()
 
-    def call(self, device: str | None = None) -> OpCall:
-        for name in self.imports:
-            with suppress(ImportError):
-                importlib.import_module(name)
-        return OpCall(pkgutil.resolve_name(f"torch.ops.{self.op}"), *self._filled(self.operands.placed(device)))
+        def filled(value: Any) -> Any:
+            return (
+                operands[value.number]
+                if isinstance(value, _Slot)
+                else torch.device(value.text)
+                if isinstance(value, DeviceName)
+                else value
+            )
+
+        return OpCall(pkgutil.resolve_name(f"torch.ops.{self.op}"), *_mapped((self.args, self.kwargs), filled))
 
     @property
     def devices(self) -> set[str]:
-        return self.operands.devices | ({str(self.kwargs.get("device") or "cpu")} - {"cpu"})
+        return self.operands.devices | ({getattr(self.kwargs.get("device"), "text", "cpu")} - {"cpu"})
 
     def code(self) -> str:
         def text(value: Any) -> str:
             if isinstance(value, list | tuple):
                 return f"[{', '.join(map(text, value))}]"
+            if isinstance(value, DeviceName):
+                return f"torch.device({value.text!r})"
             return f"operands[{value.number}]" if isinstance(value, _Slot) else str(code_for(value))
 
         words = [*map(text, self.args), *(f"{key}={text(value)}" for key, value in self.kwargs.items())]

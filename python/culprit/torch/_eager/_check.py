@@ -11,7 +11,7 @@ from torch import Tensor
 from ... import _core
 from ..._compare import rule_for
 from ..._failures import attempt
-from .._judge import is_excused, measure, tight_rule
+from .._judge import NARROW_STEPS, is_excused, measure, tight_rule
 from .._memory import CPU, bytes_in, copies, have_same_bytes, is_plain, overwrite, span_of
 from .._ops import draws_numbers, is_float, is_narrow
 from . import _reference
@@ -21,6 +21,8 @@ from ._reference import BOUND_TO_DTYPE, NOT_UNIQUE, reference_values, values_of
 # A device may round the operands of these to 10 bits, as TF32 does.
 PRODUCTS = ("mm", "conv", "attention", "linear", "matmul", "rnn", "lstm", "gru", "dot", "mv", "cdist")
 TF32_ROUNDING, ROUNDINGS_OF_A_KERNEL = 2.0**-11, 4
+
+_UPDATE_RULE = rule_for("scaled", 0.01, None)
 _EXACT = rule_for("exact", None, None)
 
 
@@ -145,11 +147,18 @@ class Check:
             else None
         )
 
+    def _is_update_off(self, i: int, expected: Any) -> bool:
+        """An optimizer's step is far smaller than the tolerance of the weight that it is added to."""
+        before = next((old for live, old in zip(self.operands, self.before, strict=True) if live is self.live[i]), None)
+        if not is_float(before) or before.itemsize < 4 or before.shape != expected.shape or "out" in self.call.kwargs:
+            return False
+        return not measure(expected - before, self.actual[i] - before, _UPDATE_RULE).passed
+
     def _failing_figures(self, i: int, expected: Any) -> _core.Figures | None:
         actual = self.actual[i]
         figures = usual = measure(expected, actual)
-        if usual.passed and self.device and is_narrow(expected):
-            figures = measure(expected, actual, tight_rule(expected.dtype))
+        if usual.passed and self.device and (is_narrow(expected) or self._is_update_off(i, expected)):
+            figures = measure(expected, actual, tight_rule(expected.dtype, NARROW_STEPS))
         if figures.passed:
             return None
         truth = self._truth[i]

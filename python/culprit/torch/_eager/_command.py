@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from contextlib import nullcontext, suppress
 from dataclasses import astuple
 from importlib.util import find_spec
@@ -214,4 +215,6 @@ def main(words: list[str]) -> int:
         return (_heal if flags.heal else _find)(_script_in(flags, words), flags)
     except BadInput as problem:
         print(f"culprit: {problem}", file=sys.stderr)
-        return CANNOT_RUN
+    except Exception:  # Python's own status for that would read as "found"
+        traceback.print_exc()
+    return CANNOT_RUN

@@ -9,7 +9,7 @@ import torch
 
 from ... import _core
 from ..._compare import rule_for
-from ..._failures import Ending, attempt
+from ..._failures import Ending
 from ..._request import Outline, OutlineNode, Request
 from ..._values import split
 from ..._worker import WORKER, CannotSend
@@ -18,7 +18,7 @@ from .._remote import in_worker
 from .._report import Options, Outcome
 from .._reproducer import Reproducer
 from .._settings import changed
-from ._call import OpCall, Sample
+from ._call import DeviceName, OpCall, Sample
 from ._check import Check, Difference
 from ._findings import Suspect
 
@@ -55,12 +55,16 @@ def _first_difference(sample: Sample, is_overflow: bool, repeats: int) -> Differ
     return None
 
 
+def _ever_passes(sample: Sample) -> bool:
+    return any(_first_difference(sample, False, 1) is None for _ in range(LEAST_REPEATS))
+
+
 def _control_for(samples: list[Sample]) -> Sample:
     numbers = torch.arange(8.0)
     sample = Sample.of(OpCall(torch.ops.aten._to_copy.default, (numbers,), {}), [numbers])
     device = min({device for each in samples for device in each.devices}, default="cpu")
     return replace(
-        sample, kwargs={"device": torch.device(device)}, imports=[name for each in samples for name in each.imports]
+        sample, kwargs={"device": DeviceName(device)}, imports=[name for each in samples for name in each.imports]
     )
 
 
@@ -129,12 +133,19 @@ class Proof:
         ).answer()
         return Outcome(answer.document, answer.text, answer.page, [])
 
-    def layouts_that_pass(self, number: int) -> list[str]:
-        """Tries the same numbers laid out more plainly."""
+    def conditions(self, number: int) -> list[str]:
+        """Tries the same call again, and then its numbers laid out more plainly."""
         sample = self.samples[number]
+        if (
+            number in self.differences
+            and attempt(
+                lambda: in_worker(partial(_ever_passes, sample), self.options.timeout, sample.devices).result
+            ).result
+        ):
+            return ["nothing, since the same operands give the right result in some runs"]
         operands, names = (
             sample.operands.placed("cpu"),
-            attempt(lambda: sample.call("cpu").operand_names()).result or [],
+            sample.operand_names,
         )
         devices = [layout.device if layout else "cpu" for layout in sample.operands.layouts]
         for i, (operand, name) in enumerate(zip(operands, names, strict=False)):
@@ -161,11 +172,13 @@ class Proof:
         suspect, sample, found = self.suspects[number], self.samples[number], self.differences.get(number)
         right = Packed.of([found.expected if found else None])
         layouts = [layout and layout._replace(storage=-1) for layout in right.layouts]
-        imports = "".join(f"import {name}\n" for name in sample.imports)
+
         return Reproducer(
             SUMMARY,
-            imports + BODY.format(repeats=self.repeats[number], index=found and found.index, call=sample.code()),
-            Packed([*sample.operands.values, *right.values], [*sample.operands.layouts, *layouts]),
+            BODY.format(repeats=self.repeats[number], index=found and found.index, call=sample.code()),
+            Packed(
+                [*sample.operands.values, *right.values], [*sample.operands.layouts, *layouts], tuple(sample.imports)
+            ),
             [[found.limit]] if found else [],
             [frame for site in suspect.sites for frame in site.source[-1:]],
             sample.settings,

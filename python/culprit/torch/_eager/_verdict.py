@@ -94,7 +94,7 @@ def _proved(findings: Findings, options: Options) -> _Case:
                 "first_call": suspect.first_call,
                 "failed_calls": sum(each.failures for each in alike),
                 "calls": sum(findings.calls[op] for op in {each.op for each in alike}),
-                "set_apart": ([] if cure == KEEP_CURE else proof.layouts_that_pass(first)) or suspect.set_apart,
+                "set_apart": ([] if cure == KEEP_CURE else proof.conditions(first)) or suspect.set_apart,
                 "heal": cure,
                 "devices": sorted({device.partition(":")[0] for device in suspect.sample.devices}),
             }

@@ -109,7 +109,7 @@ def find_against_file(
 
     side = OnnxFile(file, model, runtime, options.timeout)
     for call in calls:
-        side.input_places(call)
+        side.feeds(call)
     hunt = _Hunt(model, side, calls, "the file", options)
     if failure := hunt.first_failure():
         sample = failure[0]

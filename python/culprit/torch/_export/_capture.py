@@ -41,6 +41,16 @@ def inputs_of(model: Any, call: Call) -> list[tuple[str, Tensor]]:
     return [(name, leaf) for name, value in given for leaf in _private.leaves_of(value) if isinstance(leaf, Tensor)]
 
 
+def numbers_of(model: Any, call: Call) -> list[tuple[str, float]]:
+    """Those of a call's arguments and of the defaults that are plain numbers."""
+    bound = attempt(lambda: inspect.signature(getattr(model, "forward", model)).bind(*call.args, **call.kwargs)).result
+    if bound:
+        bound.apply_defaults()
+    return [
+        (name, value) for name, value in (bound.arguments if bound else {}).items() if isinstance(value, int | float)
+    ]
+
+
 class Flat(nn.Module):
     """Tensors in and tensors out, with all other arguments as the call has them."""
 

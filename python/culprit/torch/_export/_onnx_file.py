@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from ..._core import BadInput
@@ -26,7 +26,7 @@ from .._memory import Packed
 from .._observe import Call, Failed
 from .._reproducer import Reproducer
 from .._settings import code_for
-from ._capture import Exported, inputs_of
+from ._capture import Exported, inputs_of, numbers_of
 from ._side import BFLOAT16, FLOAT16, FULL, QUANTIZED, Precision, renamed
 
 SMALL_MODEL = 1_000_000  # weights
@@ -148,15 +148,22 @@ class OnnxFile:
             return WORKER.run(partial(results_of, RUNTIMES[self.runtime][0], path, feeds, wanted), self.timeout)
         return rehearsed(partial(results_of, self.runtime, path, feeds, wanted), self.timeout)
 
-    def input_places(self, call: Call) -> list[int]:
-        given = inputs_of(self.model, call)
-        places = _matched(_names_and_ranks(self.inputs), given)
+    def feeds(self, call: Call) -> tuple[dict[str, int], dict[str, Any]]:
+        """For each input, its place among the call's tensors; or else its number, which one exporter makes an input."""
+        given, dtypes = inputs_of(self.model, call), self.dtypes()
+        offered = [
+            *given,
+            *((name, torch.tensor(number, dtype=torch.double)) for name, number in numbers_of(self.model, call)),
+        ]
+        places = _matched(_names_and_ranks(self.inputs), offered)
         if None in places:
             name = self.inputs[places.index(None)].name
-            raise BadInput(
-                f"the call has no tensor for the file's input {name!r}; expected the arguments of the export"
-            )
-        return [place for place in places if place is not None]
+            raise BadInput(f"the call has nothing for the file's input {name!r}; expected the arguments of the export")
+        found = {each.name: place or 0 for each, place in zip(self.inputs, places, strict=True)}
+        numbers = {
+            name: offered[place][1].numpy().astype(dtypes[name]) for name, place in found.items() if place >= len(given)
+        }
+        return {name: place for name, place in found.items() if name not in numbers}, numbers
 
     def dtypes(self) -> dict[str, Any]:
         return {
@@ -167,10 +174,8 @@ class OnnxFile:
 
     def results(self, call: Call, expected: list[tuple[str, Any]]) -> list[Any]:
         given, dtypes = inputs_of(self.model, call), self.dtypes()
-        feeds = {
-            each.name: _to_numpy(given[place][1], dtypes.get(each.name))
-            for each, place in zip(self.inputs, self.input_places(call), strict=True)
-        }
+        places, numbers = self.feeds(call)
+        feeds = numbers | {name: _to_numpy(given[place][1], dtypes.get(name)) for name, place in places.items()}
         self.output_places = _matched(_names_and_ranks(self.proto.graph.output), expected)
         if not (ending := self.run_file(self.path, feeds, [each.name for each in self.proto.graph.output])).passed:
             raise Failed(ending)
@@ -185,10 +190,12 @@ class OnnxGraph:
     def __init__(self, file: OnnxFile, first: Exported, call: Call) -> None:
         self.file, self.dtypes, graph = file, file.dtypes(), file.proto.graph
         made = [name for node in graph.node for name in node.output if name]
-        self.names = [*(each.name for each in file.inputs), *file.weights, *made]
+        places, fixed = file.feeds(call)
+        self.weights = file.weights | {name: numpy_helper.from_array(value, name) for name, value in fixed.items()}
+        self.names = [*places, *self.weights, *made]
         numbers = {name: number for number, name in enumerate(self.names)}
         nodes = [
-            OutlineNode(name, "", "input" if i < len(file.inputs) else "constant", [], [i])
+            OutlineNode(name, "", "input" if i < len(places) else "constant", [], [i])
             for i, name in enumerate(self.names[: -len(made) or None])
         ]
         self.first_op = len(nodes)
@@ -208,7 +215,7 @@ class OnnxGraph:
             )
         own = first.graph.described()
         given = [own.value_names[node.makes[0]] for node in own.nodes if node.kind == "input"]
-        ends = {i: given[place] for i, place in enumerate(file.input_places(call))}
+        ends = {i: given[place] for i, place in enumerate(places.values())}
         outputs = {
             first.outputs[place]: numbers[each.name]
             for each, place in zip(graph.output, file.output_places, strict=True)
@@ -237,7 +244,7 @@ class OnnxGraph:
             "region",
             [_info_for(name, value) for name, value in feeds.items()],
             [onnx.ValueInfoProto(name=name) for name in wanted],
-            [self.file.weights[name] for name in read if name in self.file.weights],
+            [self.weights[name] for name in read if name in self.weights],
         )
         for node in (node for body in _nested(graph) for node in body.node):  # they hold paths and stack traces
             node.ClearField("metadata_props")

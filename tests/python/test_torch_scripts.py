@@ -1,0 +1,204 @@
+"""Each op on a device against the CPU, and in half precision against float32."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import culprit.torch
+import pytest
+import torch
+from faults import lines_of
+from torch import nn
+from torch.utils import cpp_extension
+
+TOY = Path(__file__).with_name("toy")
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    file, prefix = tmp_path_factory.mktemp("toy") / "toy.so", Path(sys.base_prefix)
+    flags = [f"-I{path}" for path in (*cpp_extension.include_paths(), prefix / "include")]
+    flags += [f"-L{path}" for path in (*cpp_extension.library_paths(), prefix / "lib")]
+    subprocess.run(
+        ["g++", "-std=c++20", "-shared", "-fPIC", TOY / "toy.cpp", *flags, "-ltorch_cpu", "-lc10", "-o", file],
+        check=True,
+    )
+    return file
+
+
+@pytest.fixture
+def python(library, tmp_path):
+    def run(*words, faults="", given=""):
+        settings = os.environ | {"TOY_LIBRARY": str(library), "TOY_FAULTS": faults, "PYTHONPATH": str(TOY)}
+        return subprocess.run(
+            [sys.executable, *words], env=settings, cwd=tmp_path, input=given, capture_output=True, text=True
+        )
+
+    return run
+
+
+def watched(python, *words, **more):
+    return python("-m", "culprit.torch", *words, **more)
+
+
+def test_rounding_and_ties_are_no_faults_and_the_script_keeps_its_own_things(python):
+    done = watched(python, TOY / "job.py", "toy", "out.pt", "--json", "--", "-m", faults="mm argmax", given="this")
+    assert (done.returncode, done.stdout) == (0, "read this ['--json', '--', '-m']\n"), done.stderr
+    assert "on toy" in done.stderr
+
+
+def test_each_kind_of_fault_is_one_culprit_with_a_reproducer_and_a_cure(python, tmp_path):
+    faults, job = "tanh sigmoid cos exp sin erf addcdiv_", TOY / "job.py"
+    done = watched(
+        python,
+        "--json",
+        "r.json",
+        "--html",
+        "r.html",
+        "--repro",
+        "bug",
+        job,
+        "toy",
+        "out.pt",
+        faults=faults,
+        given="this",
+    )
+    assert done.returncode == 1 and done.stdout.endswith("read this []\n") and "started again" in done.stderr, (
+        done.stderr
+    )
+    text = (tmp_path / "r.json").read_text()
+    found = {each["nodes"][0]["name"]: each for each in json.loads(text)["culprits"]}
+    kinds = dict.fromkeys(["tanh", "sigmoid", "cos", "exp", "addcdiv_"], "mismatch") | {"sin": "crash", "erf": "error"}
+    assert {name: each["failure"] for name, each in found.items()} == kinds
+    assert (found["tanh"]["first_call"], found["tanh"]["nodes"][0]["module"]) == (3, "0")
+    assert (
+        "is 4, and was at most 3" in found["tanh"]["set_apart"][0] and "offset 64" in found["sigmoid"]["set_apart"][0]
+    )
+    assert "in a fresh process" in [run["role"] for run in found["cos"]["proof"]]
+    assert str(TOY) not in text + (tmp_path / "r.html").read_text()
+    script = f"bug/{list(found).index('exp') + 1}/repro.py"
+    assert [python(script, "--here", faults=each).returncode for each in ("exp", "")] == [1, 0]
+    assert watched(python, "--heal", "r.json", job, "toy", "healed.pt", faults=faults).returncode == 0
+    python(job, "cpu", "cpu.pt")
+    for name in ("out.pt", "healed.pt"):
+        culprit.assert_close(torch.load(tmp_path / "cpu.pt"), torch.load(tmp_path / name))
+
+
+FIND = """
+import culprit.torch, torch, toy
+def model(x):
+    bent = torch.tanh(x * weight)
+    return torch.sin(bent)
+weight = torch.ones(3).to("toy").requires_grad_()
+report = culprit.torch.find(model, torch.randn(3).to("toy"), backend=None)
+print(sorted((node.op, node.source[-1]) for found in report.culprits for node in found.nodes), weight.grad)
+"""
+
+
+def test_find_survives_an_abort_and_names_the_forward_line_of_a_gradient(python):
+    done = python("-c", FIND, faults="tanh_backward sin")
+    assert done.stdout == "[('aten.sin.default', '<string>:5'), ('aten.tanh_backward.default', '<string>:4')] None\n", (
+        done.stderr
+    )
+
+
+def test_a_scripts_own_failure_and_bad_input_are_told_apart(python, tmp_path):
+    (tmp_path / "own.py").write_text("import torch, toy\ntorch.ones(2).to('toy') + torch.ones(3).to('toy')")
+    done = watched(python, "own.py")
+    assert done.returncode == 2 and "a reason of its own" in done.stderr and "culprit 1" not in done.stderr
+    done = watched(python, "--json", "own.py", "own.py")
+    assert done.returncode == 2 and "is no report" in done.stderr and "toy" in (tmp_path / "own.py").read_text()
+
+
+STEPS = """
+import time, torch
+model = torch.compile(torch.nn.Linear(4, 4).bfloat16(), backend="aot_eager")
+for _ in range(3):
+    model(torch.ones(4).bfloat16())
+print("waiting", flush=True)
+time.sleep(100)
+"""
+
+
+def test_ctrl_c_gives_the_report_so_far_with_the_compiled_calls(tmp_path):
+    (tmp_path / "steps.py").write_text(STEPS)
+    words = [sys.executable, "-m", "culprit.torch", "--steps", "2", "-m", "steps"]
+    with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        assert run.stdout.readline() == "waiting\n"
+        run.send_signal(signal.SIGINT)
+        said = run.stderr.read()
+    assert run.returncode == 3 and "interrupted" in said and "compiled calls" in said, said
+
+
+class Overflowing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.out = nn.Linear(8, 8, bias=False), nn.Linear(8, 2)
+        self.up.weight.data.uniform_(20_000, 40_000)
+
+    def forward(self, x):
+        large = self.up(x)
+        return self.out((large.float() / large.float().max()).to(x.dtype))
+
+
+def test_a_harmful_overflow_is_named_and_healed():
+    model, x = Overflowing(), torch.rand(3, 8) + 0.5
+    expected = model(x)
+    report = culprit.torch.find(model.half(), x.half(), backend=None, gradients=False)
+    assert [(node.op, node.module) for found in report.culprits for node in found.nodes] == [("aten.mm.default", "up")]
+    culprit.assert_close(expected, report.healed()(x.half()).float(), atol=0.01)
+
+
+def test_a_clamp_does_not_hide_an_overflow():
+    with culprit.torch.watch() as report:
+        large = (torch.linspace(100, 400, 8).half() * 300).clamp(max=64_000)
+        (large.float() / 1000).sum()
+    assert lines_of(report) == ["large = (torch.linspace(100, 400, 8).half() * 300).clamp(max=64_000)"]
+
+
+def test_a_mask_that_overflows_and_a_nan_that_is_dropped_do_no_harm():
+    with culprit.torch.watch() as report:
+        mask = torch.tensor([0, torch.finfo(torch.half).min]).half()
+        (mask + mask).softmax(0)
+        x = torch.tensor([-1.0, 1.0]).half()
+        torch.where(x > 0, x.log(), 0)
+    assert report and "later ops drop it" in str(report)
+
+
+def test_the_first_nan_is_named_although_the_reference_agrees():
+    with culprit.torch.watch() as report:
+        roots = torch.tensor([-1.0, 4.0]).sqrt()
+        (roots * 2).sum().item()
+    assert report.verdict == "unexplained" and "the first NaN: aten.sqrt.default" in str(report)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_sound_training_in_half_precision_is_clean(dtype):
+    model = nn.Sequential(
+        nn.Conv1d(4, 4, 3), nn.BatchNorm1d(4), nn.MaxPool1d(2), nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    )
+    optimizer = torch.optim.AdamW(model.parameters())
+    with culprit.torch.watch() as report:
+        with torch.autocast("cpu", dtype):
+            nn.functional.cross_entropy(model(torch.randn(3, 4, 18)), torch.randint(4, (3, 8))).backward()
+        optimizer.step()
+        with torch.inference_mode():
+            model.eval().to(dtype)(torch.randn(3, 4, 18).to(dtype)).topk(3)
+    assert report, report
+
+
+def test_a_run_with_nothing_to_check_is_not_clean():
+    with culprit.torch.watch() as report:
+        torch.ones(2) + 1
+    assert report.reason == "nothing_compared"
+
+
+def test_the_pytest_option_fails_a_test_whose_op_goes_wrong(python, tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import torch, toy\ndef test_it():\n    torch.ones(5).to('toy').tanh()\ndef test_other():\n    pass"
+    )
+    done = python("-m", "pytest", "-q", "--culprit", faults="tanh")
+    assert "1 failed, 1 passed" in done.stdout and "aten.tanh.default" in done.stdout
