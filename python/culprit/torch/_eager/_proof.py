@@ -9,7 +9,7 @@ import torch
 
 from ... import _core
 from ..._compare import rule_for
-from ..._failures import Ending
+from ..._failures import Ending, attempt
 from ..._request import Outline, OutlineNode, Request
 from ..._values import split
 from ..._worker import WORKER, CannotSend
