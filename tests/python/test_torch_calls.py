@@ -60,6 +60,7 @@ def test_small_gradients_count():
         planting(aten.tanh_backward.default, aten.mul.Tensor),
     )
     assert "the gradient of weight" in str(report)
+    assert "random" not in str(verdict_of(lambda x: x * weight, torch.ones(8), "eager"))
 
 
 def test_a_whole_training_step_leaves_everything_as_it_was():

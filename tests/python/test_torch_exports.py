@@ -1,6 +1,9 @@
 """A model against its ONNX file, a port, a narrower copy and a converter."""
 
 import copy
+import shlex
+import sys
+from pathlib import Path
 
 import culprit.torch
 import onnx
@@ -61,6 +64,14 @@ def test_a_runtime_is_told_from_the_exporter(tmp_path):
     model, x = Net(), torch.randn(4, 8)
     report = culprit.torch.find(model, x, wrong_sigmoids, against=exported(model, (x,), tmp_path / "model.onnx"))
     assert (report.stage, lines_of(report)) == ("the runtime", ["squashed = torch.sigmoid(x * scale)"])
+
+
+def test_a_runner_of_the_tool_can_run_the_file(tmp_path):
+    model, x = Net(), torch.randn(4, 8)
+    runner = Path(__file__).parents[2] / "examples/onnx/runners/run_onnxruntime.py"
+    file = exported(model, (x,), tmp_path / "model.onnx")
+    for kind in ("cmd:", "serve:"):
+        assert culprit.torch.find(model, x, kind + shlex.join([sys.executable, str(runner)]), against=file)
 
 
 class Branching(nn.Module):

@@ -65,6 +65,12 @@ def static_axes_of(nodes: Iterable[fx.Node]) -> list[list[int]]:
     return [[axis for axis, size in enumerate(shape) if not isinstance(size, torch.SymInt)] for shape in shapes]
 
 
+def copy_of(module: fx.GraphModule) -> fx.GraphModule:
+    graph = fx.Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
+    return fx.GraphModule(module, graph)
+
+
 def whole_program(module: fx.GraphModule) -> Program:
     placeholders = module.graph.find_nodes(op="placeholder")
     is_dynamic = any(isinstance(example_of(node), torch.SymInt) for node in placeholders)

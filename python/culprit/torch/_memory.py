@@ -86,7 +86,8 @@ def copies(values: Sequence[Any], device: torch.device | None = None) -> list[An
     """With their strides and offsets, and sharing memory where the values do. Only whole runs of bytes are moved, so
     a device's own handling of strides plays no part."""
     made = {}
-    for storage, (start, end) in spans_by_storage(values).items():
+    # To read a device waits for it, and so for what it is still writing to the CPU's memory.
+    for storage, (start, end) in sorted(spans_by_storage(values).items(), key=lambda item: item[0].device == CPU):
         made[storage] = torch.empty(end, dtype=torch.uint8, device=device or storage.device).untyped_storage()
         bytes_in(made[storage], start, end).copy_(bytes_in(storage, start, end))
     return [viewing(made[v.untyped_storage()], v) if is_plain(v) else _copy_of_other(v, device) for v in values]

@@ -130,7 +130,8 @@ class Trial:
                 targets[name] = leaf
         if not targets:
             return {}
-        weights = [_cotangent(name, end) for name, end in ends.items()]
+        with _private.unwatched():
+            weights = [_cotangent(name, end) for name, end in ends.items()]
         found = torch.autograd.grad([*ends.values()], [*targets.values()], weights, keeps_graph, allow_unused=True)
         return {GRADIENT + name: each for name, each in zip(targets, found, strict=True) if each is not None}
 

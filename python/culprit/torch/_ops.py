@@ -31,9 +31,15 @@ def written_by(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[T
     return tensors_among(*map(by_name(op, args, kwargs).get, names)) if names else []
 
 
+@cache
+def _may_draw(op: Any) -> bool:
+    """The backward pass of a fused attention draws its dropout again."""
+    return torch.Tag.nondeterministic_seeded in op.tags or any(a.name == "dropout_p" for a in _private.arguments_of(op))
+
+
 def draws_numbers(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Attention and dropout are tagged as random even when they drop nothing."""
-    if not isinstance(op, _private.Op) or torch.Tag.nondeterministic_seeded not in op.tags:
+    if not isinstance(op, _private.Op) or not _may_draw(op):
         return False
     given = by_name(op, args, kwargs)
     return all(given.get(switch) not in (0, False) for switch in ("dropout_p", "dropout", "train", "training"))

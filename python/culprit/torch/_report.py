@@ -15,7 +15,7 @@ from ._judge import DEFAULT_RULE
 from ._places import users_frame, with_its_line
 from ._reproducer import Reproducer
 
-MESSAGE_LENGTH = 400
+MESSAGE_LENGTH, LISTED_LINES = 400, 4
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def lines_about(outcomes: list[Outcome]) -> list[str]:
             others = dict.fromkeys(
                 frame for node in found.get("counterpart", []) for frame in users_frame(node.get("source", []))
             )
-            lines += [f"  against {with_its_line(frame)}" for frame in others]
+            lines += [f"  against {with_its_line(frame)}" for frame in list(others)[:LISTED_LINES]]
     return lines
 
 

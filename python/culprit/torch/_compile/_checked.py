@@ -13,7 +13,7 @@ from torch import fx
 from ..._core import BadInput
 from ..._failures import Ending, attempt, ending_of
 from .. import _private
-from .._cutting import whole_program
+from .._cutting import copy_of
 from .._marks import Mark
 from .._observe import Call, Failed, Trial
 from .._report import Options, Report
@@ -178,12 +178,12 @@ def checking_backend(
     Its options are Inductor's, and `check_every` and `on_report` as for `culprit.torch.compile`.
     """
     check_every, on_report = ((options or {}).get(key) for key in OWN_OPTIONS)
-    program = whole_program(module)
-    compiler = Compiler.of("culprit", mode, options, program.static_axes is not None)
-    # Inductor rewrites the graph that it is given.
-    graph = fx.Graph()
-    graph.output(graph.graph_copy(module.graph, {}))
-    original = fx.GraphModule(module, graph)
+    is_dynamic = any(isinstance(example, torch.SymInt) for example in examples)
+    compiler = Compiler.of("culprit", mode, options, is_dynamic)
+    if not (copied := attempt(lambda: copy_of(module))).passed:  # Inductor rewrites the graph that it is given
+        _warn(f"a graph cannot be checked: {copied.message}")
+        return compiler(module, examples)
+    original = copied.result
     try:
         compiled = _rehearsed(compiler)(module, examples)
     except (Exception, Failed) as problem:

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, fx
 
 from .. import _private
-from .._cutting import whole_program
+from .._cutting import copy_of
 from .._memory import is_plain, overwrite
 from .._observe import RESULT, Call, Trial
 from ._compiler import Compiler
@@ -19,7 +19,7 @@ def only_rounding_differs(job: Job, trial: Trial) -> bool:
 
     def backend(compiler: Compiler) -> Callable[..., Any]:
         def compile_graph(module: fx.GraphModule, examples: Any) -> Callable[..., Any]:
-            eager = whole_program(module).function()
+            eager = copy_of(module)
             compiled = compiler(module, examples)
 
             def run(*args: Any) -> Any:

@@ -1,14 +1,17 @@
 """Runs a user's script as Python would, and watches or heals it."""
 
+import atexit
 import os
 import runpy
 import signal
 import sys
 import traceback
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -36,14 +39,21 @@ class Script:
             if self.is_module:
                 sys.path[0] = os.getcwd()
                 runpy.run_module(self.target, run_name="__main__", alter_sys=True)
+            elif os.path.isdir(self.target) or zipfile.is_zipfile(self.target):
+                runpy.run_path(self.target, run_name="__main__")
             else:
-                sys.path[0] = os.path.dirname(os.path.realpath(self.target))
-                runpy.run_path(os.path.abspath(self.target), run_name="__main__")
+                self._run_file()
         except SystemExit as end:
             if not isinstance(end.code, int | None):
                 print(end.code, file=sys.stderr)
             return end.code or 0 if isinstance(end.code, int | None) else 1
         return 0
+
+    def _run_file(self) -> None:
+        """runpy would change sys.argv[0], and take the script's globals away from its threads and exit handlers."""
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        main.__file__, sys.path[0] = os.path.abspath(self.target), os.path.dirname(os.path.realpath(self.target))
+        exec(compile(Path(self.target).read_bytes(), main.__file__, "exec"), vars(main))
 
 
 def print_failure(problem: BaseException) -> None:
@@ -119,5 +129,7 @@ def watch_script(folder: str, script: Script, steps: tuple[int, int | None] | No
     except Exception as problem:
         print_failure(problem)
         findings.own_failure = f"{type(problem).__name__}: {problem}".partition("\n")[0]
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    watch.end()
+    if findings.is_interrupted:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    watch.save()
+    atexit.register(watch.end)  # by then the script's threads have ended

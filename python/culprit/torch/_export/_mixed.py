@@ -68,7 +68,8 @@ def fewest_modules(
         path for path in dict.fromkeys(path if path in common else holder_of(path) for path in suspects) if path
     ] or [""]
     while not is_enough(paths):
-        paths = list(dict.fromkeys(map(holder_of, paths)))
+        wider = list(dict.fromkeys([*paths, *(holder_of(path) or path for path in _outermost(set(paths)))]))
+        paths = wider if wider != paths else [""]
     size = max(1, len(paths) // 2)
     while size and "" not in paths:
         for end in range(len(paths), 0, -size):

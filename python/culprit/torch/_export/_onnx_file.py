@@ -1,7 +1,6 @@
 """An ONNX file as the other side, and regions of it as models of their own."""
 
 import copy
-import importlib.util
 import math
 import os
 import tempfile
@@ -19,7 +18,7 @@ from torch import Tensor
 from ..._core import BadInput
 from ..._failures import Ending, attempt
 from ..._function_runtime import Runtime, results_of
-from ..._onnx_runtimes import RUNTIMES, on_ort
+from ..._onnx_runtimes import RUNTIMES, on_ort, on_program, runtime_named
 from ..._request import Outline, OutlineNode
 from ..._worker import WORKER, rehearsed
 from .._memory import Packed
@@ -33,6 +32,7 @@ SMALL_MODEL = 1_000_000  # weights
 SUMMARY = "Exits with 1 if piece.onnx, a part of the export, does not give what PyTorch gave: the last of inputs.pt."
 BODY = """
 NAMES = {names!r}
+parser.add_argument("--runner", help="if the runtime was one of your own: cmd:PROGRAM or serve:PROGRAM")
 
 
 def passes(flags):
@@ -111,13 +111,21 @@ def _names_and_ranks(infos: Any) -> list[tuple[str, int | None]]:
     ]
 
 
+def _code_for_runtime(runtime: str | Runtime) -> tuple[str, list[Any]]:
+    """An expression, and the functions that it needs. A command may hold secrets, so the script asks for it."""
+    if isinstance(runtime, str) and runtime in RUNTIMES:
+        function = RUNTIMES[runtime][0]
+        return function.__name__, [on_ort, function] if runtime == "ort-plain" else [function]
+    if not isinstance(runtime, str) and (code := code_for(runtime)):
+        return code, []
+    return "(lambda *run: on_program(flags.runner, *run) if flags.runner else on_ort(*run))", [on_ort, on_program]
+
+
 class OnnxFile:
     def __init__(self, file: str | os.PathLike[str], model: Any, runtime: str | Runtime, timeout: float) -> None:
         self.path, self.model, self.runtime, self.timeout = os.path.abspath(file), model, runtime, timeout
-        if isinstance(runtime, str) and runtime not in RUNTIMES:
-            raise BadInput(f"there is no runtime {runtime!r}; expected {', '.join(RUNTIMES)} or a function")
-        if isinstance(runtime, str) and not importlib.util.find_spec(package := RUNTIMES[runtime][1]):
-            raise BadInput(f"the runtime {runtime!r} is not installed; expected the package {package}")
+        if isinstance(runtime, str):
+            runtime_named(runtime)
         if not (loaded := attempt(lambda: onnx.load(self.path, "protobuf"))).passed or not loaded.result.graph.output:
             raise BadInput(
                 f"cannot read {os.fspath(file)!r}: {loaded.message or 'it has no outputs'}; expected an ONNX model"
@@ -145,7 +153,7 @@ class OnnxFile:
 
     def run_file(self, path: str, feeds: dict[str, Any], wanted: list[str]) -> Ending:
         if isinstance(self.runtime, str):
-            return WORKER.run(partial(results_of, RUNTIMES[self.runtime][0], path, feeds, wanted), self.timeout)
+            return WORKER.run(partial(results_of, runtime_named(self.runtime), path, feeds, wanted), self.timeout)
         return rehearsed(partial(results_of, self.runtime, path, feeds, wanted), self.timeout)
 
     def feeds(self, call: Call) -> tuple[dict[str, int], dict[str, Any]]:
@@ -176,6 +184,7 @@ class OnnxFile:
         given, dtypes = inputs_of(self.model, call), self.dtypes()
         places, numbers = self.feeds(call)
         feeds = numbers | {name: _to_numpy(given[place][1], dtypes.get(name)) for name, place in places.items()}
+        feeds = {each.name: feeds[each.name] for each in self.inputs}
         self.output_places = _matched(_names_and_ranks(self.proto.graph.output), expected)
         if not (ending := self.run_file(self.path, feeds, [each.name for each in self.proto.graph.output])).passed:
             raise Failed(ending)
@@ -270,10 +279,8 @@ class OnnxGraph:
         self, ops: list[int], inputs: list[int], output: int, values: list[Any], expected: Any
     ) -> Reproducer:
         model, feeds = self._region(ops, inputs, [self.names[output]], values)
-        runtime = self.file.runtime
-        own = RUNTIMES[runtime][0] if isinstance(runtime, str) else None if code_for(runtime) else on_ort
-        body = BODY.format(names=list(feeds), runtime=own.__name__ if own else code_for(runtime))
-        helpers = list(dict.fromkeys([on_ort, own])) if own and "ort" in own.__name__ else [own] if own else []
+        code, helpers = _code_for_runtime(self.file.runtime)
+        body = BODY.format(names=list(feeds), runtime=code)
         return Reproducer(
             SUMMARY,
             body,
