@@ -135,6 +135,10 @@ def test_a_model_that_does_not_repeat_itself_blames_nothing():
     next_number = torch.compiler.disable(lambda: next(numbers))
     report = verdict_of(lambda x: x + next_number(), torch.ones(2), "eager")
     assert (report.verdict, report.stage) == ("unexplained", None)
+    total = torch.zeros(2)
+    assert (
+        verdict_of(lambda x: total.add_(x * next_number()) is None, torch.ones(2), "eager").reason == "nothing_compared"
+    )
 
 
 def test_a_compiled_part_is_checked_with_its_own_backend():

@@ -19,7 +19,7 @@ from ._judge import Judge, measure
 from ._memory import on_host, overlaps
 from ._ops import is_float
 from ._settings import changed
-from ._state import State
+from ._state import UNNAMED, State
 
 RESULT, GRADIENT, UPDATE = "result", "the gradient of ", "what the call adds to "
 ALIASING = "shares memory with"
@@ -102,7 +102,8 @@ class Trial:
         self.judge = Judge(rule, lambda mode, read: self._observe(eager, mode, read)[0].values(), is_strict)
         self.warnings: list[str] = []
         self._takes_gradients = self.has_grad_on
-        self._unrepeatable: set[Any] | None = None
+        self._unsteady: str | None = None  # a value that eager does not repeat, once that has been tried
+        self._ignored: set[Any] = set()
         self._has_history = False
         self._older_steps = {each.step: each for each in self.state.tensors if each.step is not None}
         with _private.unwatched():
@@ -147,7 +148,7 @@ class Trial:
                 copy = {name: np.copy(v) for name, v in values.items() if isinstance(v, np.ndarray)}
                 return values | copy | {name: read(v) for name, v in values.items() if isinstance(v, Tensor)}
 
-        names = {each.tensor: each.name for each in self.state.tensors}
+        names = {tensor: name for name, tensor in self.state.reachable.of_type(Tensor)}
         stand_ins: dict[Tensor, Tensor] = {}
 
         def given(arg: Any) -> Any:
@@ -222,27 +223,36 @@ class Trial:
             zeros = torch.zeros_like(either)
             pairs[name] = sums[0].get(name, zeros), sums[1].get(name, zeros)
         for name, (right, given) in pairs.items():
-            if name in (self._unrepeatable or ()) or _is_opaque(right):
+            if name in self._ignored or _is_opaque(right):
                 continue
             if not (figures := self.judge(name, right, given, may_referee)).passed:
                 found[name] = f"{name}{' after the call' * (name in expected.changes | seen.changes)}: {figures.text}"
         for pair in sorted(expected.overlaps ^ seen.overlaps):
             found[pair] = f"{pair[0]} {ALIASING} {pair[1]} {'only' if pair in expected.overlaps else 'unlike'} in eager"
-        return {name: text for name, text in found.items() if name not in (self._unrepeatable or ())}
+        return {name: text for name, text in found.items() if name not in self._ignored}
+
+    def _repeat_eager(self) -> None:
+        """A few tensors may vary with the order of a device's atomic sums, which the referee allows for. If the results
+        or most writes vary, the call depends on something that cannot be put back, and the referee would be fooled."""
+        varying = set(self._differences(self._observe(self.eager)[0], may_referee=False))
+        tensors = {
+            name for name, value in self.expected.values().items() if isinstance(value, Tensor) and UNNAMED not in name
+        }
+        written = tensors & self.expected.changes.keys()
+        is_most = 2 * len(varying & written) > len(written)
+        self._unsteady = min(
+            (varying & self.expected.results.keys()) or (varying & written if is_most else ()), default=""
+        )
+        self._ignored = varying - tensors  # such as a timer
 
     def _verdict_on(self, seen: Observation) -> Ending:
-        # The referee's own runs mean nothing for a value that eager does not repeat.
-        if (differences := self._differences(seen, may_referee=False)) and self._unrepeatable is None:
-            self._unrepeatable = set(self._differences(self._observe(self.eager)[0], may_referee=False))
-            varying = [
-                name
-                for name, value in self.expected.values().items()
-                if name in self._unrepeatable and isinstance(value, Tensor)
-            ]
-            self.warnings += [f"{name} differs between two eager runs, and was not compared" for name in varying[:1]]
-        differences = self._differences(seen) if differences else {}
-        if unsteady := [name for name in self._unrepeatable or () if name in self.expected.results]:
-            return Ending("invalid", f"eager itself gives another {min(unsteady)} each time")
+        if not self._differences(seen, may_referee=False):
+            return Ending("pass")
+        if self._unsteady is None:
+            self._repeat_eager()
+        if self._unsteady:
+            return Ending("invalid", f"eager itself gives another {self._unsteady} each time")
+        differences = self._differences(seen)
         return Ending("mismatch", next(iter(differences.values()))) if differences else Ending("pass")
 
     def run(self, function: Callable[..., Any], compares: bool = True) -> Ending:

@@ -203,8 +203,11 @@ def patched_configs(values: dict[str, Any]) -> list[AbstractContextManager[Any]]
     return [import_module(name).patch(changes) for name, changes in by_module.items() if changes]
 
 
-def import_dynamo() -> None:
-    import_module("torch._dynamo")
+@cache
+def start_dynamo() -> None:
+    """Its first compile imports for seconds, which must not count as a hang."""
+    with torch.no_grad(), as_written():
+        torch_compile(lambda x: x + 1, backend="aot_eager")(torch.ones(1))
 
 
 def has_inductor_setting(key: str) -> bool:

@@ -108,3 +108,7 @@ def summary_of(failure: Ending) -> str:
     frames = re.findall(r'File "(.*)", line (\d+)', failure.message.partition("from user code")[2])
     text = f"{failure.status}{' in' if failure.status == 'mismatch' else ':'} {failure.message[:MESSAGE_LENGTH]}"
     return "\n  from ".join([text, *(f"{file}:{line}" for file, line in frames)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -17,6 +17,7 @@ from ._memory import CPU, bytes_in, have_same_bytes, is_plain, plain_parts, span
 from ._ops import draws_numbers, only_views, tensors_among
 from ._reachable import ABSENT, Reachable
 
+UNNAMED = "unnamed tensor"
 LARGEST_SAVED_ARRAY = 1 << 26  # bytes; a larger NumPy array is a data set
 
 
@@ -115,7 +116,7 @@ class State(_private.Mode):
             storage, span = part.untyped_storage(), span_of(part)
             if storage in self._fresh or (storage, span) in self.memory or not part.numel():
                 continue
-            owner = self._owners.setdefault(storage, f"tensor {len(self._owners)} (reached by no name)")
+            owner = self._owners.setdefault(storage, f"{UNNAMED} {len(self._owners)}")
             is_whole = owner not in self.parts or span_of(self.parts[owner]) == span
             name = (
                 owner

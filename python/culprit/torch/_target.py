@@ -69,6 +69,11 @@ class Target:
     is_at_home: bool = False
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """The worker loads a target before the time-out of its run begins."""
+        vars(self).update(fields)
+        _private.start_dynamo()
+
     def _run(self, program: Program, values: list[Any], off: list[str]) -> Ran:
         is_static = program.static_axes is None
         forms = [(v.dtype, is_static and (v.shape, v.stride())) if is_plain(v) else None for v in values]

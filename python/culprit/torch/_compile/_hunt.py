@@ -17,7 +17,7 @@ from .._marks import Mark, marked_ops
 from .._memory import copies
 from .._observe import ALIASING, Trial
 from .._places import with_its_line
-from .._report import Outcome, Report, indented, lines_about, report_from, summary_of
+from .._report import Outcome, Report, counted, indented, lines_about, report_from, summary_of
 from .._settings import autocast_settings, changed, without_autocast
 from .._target import Target
 from ._capture import Level, at_level
@@ -89,8 +89,8 @@ class Hunt:
     def _note_coverage(self, trial: Trial, coverage: Coverage) -> None:
         seen = trial.expected
         counts = {"result": len(seen.results), "write": len(seen.changes), "gradient": len(seen.gradients)}
-        compared = ", ".join(f"{count} {word}{'s' * (count != 1)}" for word, count in counts.items() if count)
-        graphs = f"{coverage.graphs} graph{'s' * (coverage.graphs != 1)} of {coverage.ops} ops"
+        compared = ", ".join(counted(count, word) for word, count in counts.items() if count)
+        graphs = f"{counted(coverage.graphs, 'graph')} of {counted(coverage.ops, 'op')}"
         self.covered.append(
             f"{'training' if trial.has_grad_on else 'inference'}: {compared} from {graphs}, in {CLEAN_RUNS} runs"
         )
@@ -242,7 +242,8 @@ class Hunt:
         lines += lines_about(self.outcomes)
         for outcome in self.outcomes:
             lines += ["in its graph:", *indented(outcome)]
-        proof = [] if self.left else ["proof: the whole model passes with those ops in eager, as healed() runs it"]
+        word = "plan" if verdict == "unexplained" else "proof"
+        proof = [] if self.left else [f"{word}: the whole model passes with those ops in eager, as healed() runs it"]
         return [*lines, *remarks, *proof]
 
     def passing_plan(self) -> Replacement | None:

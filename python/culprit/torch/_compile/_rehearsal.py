@@ -27,7 +27,7 @@ _weights: dict[str, dict[int, Tensor]] = {}
 
 
 def warm_up() -> None:
-    WORKER.warm_up(_private.import_dynamo)
+    WORKER.warm_up(_private.start_dynamo)
 
 
 def _rehearse(

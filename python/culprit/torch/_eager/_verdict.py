@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._report import culprits_in
 from .._places import users_frame, with_its_line
-from .._report import Options, Report
+from .._report import Options, Report, counted
 from .._reproducer import Reproducer
 from ._call import family_of
 from ._findings import Findings, Suspect
@@ -116,9 +116,7 @@ def _verdict_on(findings: Findings, case: _Case) -> tuple[str, str, str]:
         return "unexplained", "unproved", "an op went wrong, and no proof could be made for it"
     if count or compiled:
         return (
-            ("found", "", f"{count} culprit{'s' * (count != 1)}")
-            if count
-            else ("drift", "", "rounding adds up in a compiled call")
+            ("found", "", counted(count, "culprit")) if count else ("drift", "", "rounding adds up in a compiled call")
         )
     if any(each.kind == "nan" for each in findings.suspects.values()):
         return "unexplained", "nothing_compared", "the program computes NaN, and would on the CPU and in float32 too"
@@ -135,10 +133,9 @@ def _verdict_on(findings: Findings, case: _Case) -> tuple[str, str, str]:
 
 def _coverage_of(findings: Findings) -> str:
     kinds = sum(count > 0 for count in findings.calls.values())
-    parts = (
-        [f"{findings.calls.total():,} calls of {kinds} ops on {' and '.join(sorted(findings.places))}"] if kinds else []
-    )
-    parts += [f"{findings.compiled_calls:,} compiled calls"] if findings.compiled_calls else []
+    places = " and ".join(sorted(findings.places))
+    parts = [f"{counted(findings.calls.total(), 'call')} of {counted(kinds, 'op')} on {places}"] if kinds else []
+    parts += [counted(findings.compiled_calls, "compiled call")] if findings.compiled_calls else []
     return "; ".join(parts) or "nothing"
 
 

@@ -10,7 +10,7 @@ from ..._compare import Rule
 from ..._failures import Ending, attempt
 from .._observe import RESULT, Call, Failed, eager_trial
 from .._places import users_frames_in, with_its_line
-from .._report import Options, Outcome, Report, indented, lines_about, report_from, summary_of
+from .._report import Options, Outcome, Report, counted, indented, lines_about, report_from, summary_of
 from ._capture import Exported, giving_tensors, tensors_in
 from ._pair_search import in_dtype_of
 
@@ -97,8 +97,8 @@ class Findings:
 
     def note_clean(self, samples: list[Sample], tolerance: str) -> None:
         first = samples[0]
-        calls = f"{len(samples)} call{'s' * (len(samples) > 1)}"
-        results = f"{len(first.expected) - len(first.lacking)} of {len(first.expected)} results"
+        calls = counted(len(samples), "call")
+        results = f"{len(first.expected) - len(first.lacking)} of {counted(len(first.expected), 'result')}"
         self.remarks.append(f"covered: {results} of {calls}, each run {CLEAN_RUNS} times{tolerance}")
         self.remarks += [
             f"warning: {name} holds no finite number" for each in samples for name in each.trial.blank_results()
