@@ -36,6 +36,8 @@ def cost_of(*words: object) -> Cost:
                     peak = max(peak, sum(each.memory_info().rss for each in family))
                 time.sleep(0.1)
         after = os.times()
+    if job.returncode not in (0, 3):  # a watched run that only loads has nothing to check
+        sys.exit(f"{words} failed")
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
     return Cost(cpu, time.monotonic() - start, peak / 2**20)
 

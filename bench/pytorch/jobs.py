@@ -1,8 +1,11 @@
 """The jobs that cost.py measures. usage: jobs.py JOB ARGS"""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import culprit.torch
 import pretrained
@@ -29,18 +32,29 @@ def wrong_lowering(_: str) -> None:
     assert {node.op for found in report.culprits for node in found.nodes} == {"aten.tanh.default"}, report
 
 
-def generate(device: str, steps: str) -> None:
+def generate(device: str, steps: str, watching: Callable[[], AbstractContextManager[Any]] = nullcontext) -> None:
     model, (ids, mask) = pretrained.distilgpt2()
     model = model.inner.to(device)
     if count := int(steps):
-        model.generate(ids.to(device), attention_mask=mask.to(device), min_new_tokens=count, max_new_tokens=count)
+        with watching():
+            model.generate(ids.to(device), attention_mask=mask.to(device), min_new_tokens=count, max_new_tokens=count)
+
+
+@contextmanager
+def hashing() -> Iterator[None]:
+    debug_mode = import_module("torch.utils._debug_mode").DebugMode
+    # Its own hashes take float64, which not every device has.
+    with (
+        debug_mode(),
+        debug_mode.log_tensor_hashes(
+            lambda tensor: float(tensor.cpu().abs().sum() if tensor.dtype != torch.bool else 0)
+        ),
+    ):
+        yield
 
 
 def generate_with_hashes(device: str, steps: str) -> None:
-    debug_mode = import_module("torch.utils._debug_mode").DebugMode
-    # Its own hashes take float64, which not every device has.
-    with debug_mode(), debug_mode.log_tensor_hashes(lambda tensor: float(tensor.cpu().double().abs().sum())):
-        generate(device, steps)
+    generate(device, steps, hashing)
 
 
 def write_wrong_file(folder: str) -> None:

@@ -150,6 +150,12 @@ bool is_as_near(const array& truth, const array& expected, const array& actual) 
          largest_error(a) <= worst_element_ratio * largest_error(e);
 }
 
+using bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+bool have_same_bytes(const bytes& one, const bytes& other) {
+  return std::ranges::equal(std::span(one.data(), one.size()), std::span(other.data(), other.size()));
+}
+
 /// The same memory under a DLPack type code that NumPy lacks.
 array retyped(const array& bits, std::uint8_t code) {
   const std::vector<std::size_t> shape(bits.shape_ptr(), bits.shape_ptr() + bits.ndim());
@@ -205,9 +211,9 @@ struct backend {
 auto storage_for(const culprit::work_folder& folder, const nb::callable& split) {
   const nb::module_ pickle = nb::module_::import_("pickle");
   const auto to_bytes = [pickle](const value& v) {
-    const auto bytes = nb::cast<nb::bytes>(pickle.attr("dumps")(v.held));
-    culprit::buffer out(culprit::dtype::uint8, {static_cast<std::int64_t>(bytes.size())});
-    std::memcpy(out.data(), bytes.c_str(), bytes.size());
+    const auto pickled = nb::cast<nb::bytes>(pickle.attr("dumps")(v.held));
+    culprit::buffer out(culprit::dtype::uint8, {static_cast<std::int64_t>(pickled.size())});
+    std::memcpy(out.data(), pickled.c_str(), pickled.size());
     return out;
   };
   return folder.storing_as<value>(to_bytes, [pickle, split](const culprit::buffer& stored) {
@@ -312,6 +318,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param): the macro
       .def_prop_ro("text", [](const comparison& c) { return to_string(c); })
       .def_prop_ro("limit", [](const comparison& c) { return to_string(c.limit); });
   m.def("search", python::search);
+  m.def("have_same_bytes", python::have_same_bytes);
   m.def("retyped", python::retyped, nb::rv_policy::reference);
   m.def("is_as_near", python::is_as_near, nb::call_guard<nb::gil_scoped_release>());
   m.def("compare", python::compare_by, nb::arg("expected"), nb::arg("actual"), nb::kw_only(), nb::arg("rule"),

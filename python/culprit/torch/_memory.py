@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .. import _core
 from . import _private
 from ._standalone import placed
 
@@ -67,9 +68,7 @@ def bytes_in(storage: torch.UntypedStorage, start: int, end: int) -> Tensor:
 
 def have_same_bytes(one: Tensor, other: Tensor) -> bool:
     """Of two results of `bytes_in` on the CPU."""
-    if one.shape == other.shape and not (one.numel() % 8 or one.storage_offset() % 8 or other.storage_offset() % 8):
-        return one.numel() == 0 or one.view(torch.int64).equal(other.view(torch.int64))
-    return one.equal(other)
+    return _core.have_same_bytes(one.numpy(), other.numpy())
 
 
 def spans_by_storage(values: Iterable[Any]) -> dict[torch.UntypedStorage, tuple[int, int]]:
@@ -82,13 +81,39 @@ def spans_by_storage(values: Iterable[Any]) -> dict[torch.UntypedStorage, tuple[
     }
 
 
-def copies(values: Sequence[Any], device: torch.device | None = None) -> list[Any]:
+class Scratch:
+    """Memory on the CPU for copies that are short-lived. New pages would cost several times as much as the copy."""
+
+    SMALLEST, BLOCKS = 1 << 18, 4
+
+    def __init__(self) -> None:
+        self._blocks: list[torch.UntypedStorage] = []
+
+    def storages(self, sizes: list[int]) -> list[torch.UntypedStorage]:
+        """They take the place of those that it gave before."""
+        made = {}
+        largest = sorted((i for i, size in enumerate(sizes) if size >= self.SMALLEST), key=lambda i: -sizes[i])
+        for rank, i in enumerate(largest[: self.BLOCKS]):
+            if rank == len(self._blocks) or self._blocks[rank].nbytes() < sizes[i]:
+                self._blocks[rank : rank + 1] = [_new_storage(sizes[i], CPU)]
+            made[i] = self._blocks[rank]
+        return [made[i] if i in made else _new_storage(size, CPU) for i, size in enumerate(sizes)]
+
+
+def _new_storage(size: int, device: torch.device) -> torch.UntypedStorage:
+    return torch.empty(size, dtype=torch.uint8, device=device).untyped_storage()
+
+
+def copies(values: Sequence[Any], device: torch.device | None = None, scratch: Scratch | None = None) -> list[Any]:
     """With their strides and offsets, and sharing memory where the values do. Only whole runs of bytes are moved, so
     a device's own handling of strides plays no part."""
-    made = {}
+    spans = spans_by_storage(values)
+    if scratch:
+        made = dict(zip(spans, scratch.storages([end for _, end in spans.values()]), strict=True))
+    else:
+        made = {storage: _new_storage(end, device or storage.device) for storage, (_, end) in spans.items()}
     # To read a device waits for it, and so for what it is still writing to the CPU's memory.
-    for storage, (start, end) in sorted(spans_by_storage(values).items(), key=lambda item: item[0].device == CPU):
-        made[storage] = torch.empty(end, dtype=torch.uint8, device=device or storage.device).untyped_storage()
+    for storage, (start, end) in sorted(spans.items(), key=lambda item: item[0].device == CPU):
         bytes_in(made[storage], start, end).copy_(bytes_in(storage, start, end))
     return [viewing(made[v.untyped_storage()], v) if is_plain(v) else _copy_of_other(v, device) for v in values]
 

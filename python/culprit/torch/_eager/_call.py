@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -20,9 +21,10 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return {key: _mapped(part, change) for key, part in value.items()} if type(value) is dict else change(value)
 
 
-def family_of(op: str) -> str:
+@cache
+def family_of(op: Any) -> str:
     """What aten.add.Tensor, aten.add_.Scalar and aten._foreach_add.List have in common."""
-    return op.split(".")[1].removeprefix("_foreach_").rstrip("_")
+    return str(op).split(".")[1].removeprefix("_foreach_").rstrip("_")
 
 
 class OpCall(NamedTuple):
@@ -32,7 +34,7 @@ class OpCall(NamedTuple):
 
     @property
     def family(self) -> str:
-        return family_of(str(self.op))
+        return family_of(self.op)
 
     def operands(self) -> list[Tensor]:
         return tensors_among(self.args, self.kwargs)

@@ -1,6 +1,6 @@
 """Whether one call of an op did what it should."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from ... import _core
 from ..._compare import rule_for
 from ..._failures import attempt
 from .._judge import NARROW_STEPS, is_excused, measure, tight_rule
-from .._memory import CPU, bytes_in, copies, have_same_bytes, is_plain, overwrite, span_of
+from .._memory import CPU, Scratch, bytes_in, copies, have_same_bytes, is_plain, overwrite, span_of
 from .._ops import draws_numbers, is_float, is_narrow
 from . import _reference
 from ._call import OpCall
@@ -48,10 +48,11 @@ def _is_same(expected: Any, actual: Any) -> bool:
 class Check:
     """Make it before the call. It then holds copies of the operands on the CPU."""
 
-    def __init__(self, call: OpCall) -> None:
+    def __init__(self, call: OpCall, scratch: Sequence[Scratch | None] = (None, None)) -> None:
+        self.scratch = scratch  # for the values before and after
         self.call, self.operands, self.device = call, call.operands(), call.device()
         self.written = {operand.untyped_storage() for operand in call.written() if is_plain(operand)}
-        self.before = copies(self.operands, CPU) if self.device or self.written else self.operands
+        self.before = copies(self.operands, CPU, scratch[0]) if self.device or self.written else self.operands
         self.is_widened = _reference.has_narrow_numbers(call) and call.family not in BOUND_TO_DTYPE
         self.is_compared = not draws_numbers(*call) and call.family not in NOT_UNIQUE
 
@@ -60,7 +61,7 @@ class Check:
         result = self.call.run()
         self.live = values_of(self.call, result)
         self.result_count = len(self.live) - len(self.operands)
-        self.actual = copies(self.live, CPU) if self.device else self.live
+        self.actual = copies(self.live, CPU, self.scratch[1]) if self.device else self.live
         return result
 
     @cached_property

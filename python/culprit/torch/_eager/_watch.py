@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..._failures import attempt, ending_of
 from .. import _private
-from .._memory import CPU, copies, is_plain, is_usable, is_wrapper
+from .._memory import CPU, Scratch, copies, is_plain, is_usable, is_wrapper
 from .._ops import is_float, only_views, tensors_among
 from .._places import users_frame
 from ._call import OpCall, Sample, family_of
@@ -45,7 +45,7 @@ SECONDS_BETWEEN_NEWS = 2
 
 @cache
 def _computes(op: Any) -> bool:
-    return not (only_views(op) or op.namespace in OTHER_SPACES or family_of(str(op)).startswith(WITHOUT_NUMBERS))
+    return not (only_views(op) or op.namespace in OTHER_SPACES or family_of(op).startswith(WITHOUT_NUMBERS))
 
 
 def _has_nan(value: Any) -> bool:
@@ -67,6 +67,7 @@ class Watch:
         self.findings, self.journal, self.on_loss = findings, journal, on_loss
         self.is_due = True
         self.sites, self.taints, self.habits = Sites(), Taints(), defaultdict[str, Habits](Habits)
+        self._scratch = Scratch(), Scratch()
         self._process, self._turn = os.getpid(), threading.RLock()
         self._shows_progress = progress and sys.stderr is not None and sys.stderr.isatty()
         self._next_news = time.monotonic() + SECONDS_BETWEEN_NEWS
@@ -101,7 +102,7 @@ class Watch:
             return result
 
     def _checked(self, call: OpCall, name: str) -> Any:
-        check, findings = Check(call), self.findings
+        check, findings = Check(call, self._scratch), self.findings
         is_suspect = bool(check.device) or has_narrow_numbers(call)
         findings.calls[name] += is_suspect
         if is_suspect:
