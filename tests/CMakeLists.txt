@@ -58,6 +58,9 @@ if(TARGET example-libtorch)
   target_include_directories(dlpack-1-tests SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/dlpack-1)
   target_compile_definitions(dlpack-1-tests PRIVATE CULPRIT_NEEDS_DLPACK_1)
   set_target_properties(dlpack-1-tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  # The Python tests build this for their own PyTorch. It is here for clang-tidy.
+  add_library(toy-device OBJECT EXCLUDE_FROM_ALL python/toy/toy.cpp)
+  target_link_libraries(toy-device PRIVATE culprit::libtorch)
 endif()
 if(TARGET example-ggml)
   # Without this, ggml passes over Mesa's software device.

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import psutil
 
 JOBS = str(Path(__file__).with_name("jobs.py"))
-STEPS = 20
+STEPS = 100
 
 
 class Cost(NamedTuple):
@@ -61,7 +61,7 @@ def main(kind: str, device: str = "cpu") -> None:
         rows = {
             "the script": (cost_of(JOBS, "generate", device, STEPS), idle),
             "culprit": (cost_of(*watching, JOBS, "generate", device, STEPS), watched_idle),
-            "culprit, ten times the steps": (cost_of(*watching, JOBS, "generate", device, 10 * STEPS), watched_idle),
+            "culprit, a tenth of the steps": (cost_of(*watching, JOBS, "generate", device, STEPS // 10), watched_idle),
             "DebugMode with hashes": (cost_of(JOBS, "generate_with_hashes", device, STEPS), idle),
         }
     else:

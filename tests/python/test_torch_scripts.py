@@ -163,6 +163,7 @@ def test_a_mask_that_overflows_and_a_nan_that_is_dropped_do_no_harm():
     with culprit.torch.watch() as report:
         mask = torch.tensor([0, torch.finfo(torch.half).min]).half()
         (mask + mask).softmax(0)
+        (mask * 2).zero_().add(1).sum()
         x = torch.tensor([-1.0, 1.0]).half()
         torch.where(x > 0, x.log(), 0)
     assert report and "later ops drop it" in str(report)

@@ -56,7 +56,7 @@ const at::Tensor& resize(const at::Tensor& t, at::IntArrayRef shape, maybe<at::M
   at::Tensor same = t;
   if (t.sizes() != shape)
     point_at(same, dense(shape, t.scalar_type()).storage(), 0, shape, c10::contiguous_strides(shape));
-  return t;
+  return t;  // NOLINT(bugprone-return-const-ref-from-parameter): PyTorch's own signature
 }
 
 at::Tensor transfer(const at::Tensor& from, const at::Tensor& to, bool = false) {

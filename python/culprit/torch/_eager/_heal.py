@@ -76,6 +76,11 @@ class _Healing(_private.Mode):
             return run_by_reference(call) if call.written() else _in_float32(call).run()
 
 
+def _can_replace_kernel(op: str, devices: list[str]) -> bool:
+    """Not of an op or a device that the program has yet to register."""
+    return op.startswith("aten.") and family_of(op) not in TRANSFERS and all(hasattr(torch, each) for each in devices)
+
+
 def _replace_kernel(library: torch.library.Library, name: str, device: str) -> None:
     op = pkgutil.resolve_name(f"torch.ops.{name}")
     with warnings.catch_warnings():
@@ -96,10 +101,8 @@ def heal(report: Report | str | os.PathLike[str]) -> Iterator[None]:
         for node in found["nodes"] if "heal" in found else ():
             if found["heal"] == KEEP_CURE:
                 kept.add(_place_of(node["op"], node["source"], node["module"]))
-            elif (
-                found["heal"] == CPU_CURE and node["op"].startswith("aten.") and family_of(node["op"]) not in TRANSFERS
-            ):
-                kernels |= {(node["op"], device) for device in found["devices"] if hasattr(torch, device)}
+            elif found["heal"] == CPU_CURE and _can_replace_kernel(node["op"], found["devices"]):
+                kernels |= {(node["op"], device) for device in found["devices"]}
             else:
                 replaced.add(node["op"])
     with ExitStack() as stack:

@@ -99,6 +99,16 @@ class Taints:
                 left |= overflows
             if left:
                 self.mark(check.live[i], left, shadow)
+            elif self.on([check.live[i]]):
+                self._wash(check.live[i], real)
+
+    def _wash(self, tensor: Tensor, numbers: Tensor) -> None:
+        """An op has written sound numbers over marked ones."""
+        if tensor.nbytes == tensor.untyped_storage().nbytes():
+            del self._marks[tensor.untyped_storage()]
+            self._shadows.forget([tensor])
+        else:
+            self._shadows.keep(tensor, numbers)
 
     @staticmethod
     def _is_still_lost(real: Tensor, shadow: Tensor, origins: set[Origin]) -> bool:

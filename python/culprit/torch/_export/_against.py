@@ -116,11 +116,12 @@ def find_against_file(
         # A file that is right on any runtime is right.
         judges = [PLAIN_RUNTIME if importlib.util.find_spec("onnxruntime") and runtime != PLAIN_RUNTIME else None]
         judges += ["onnx-reference"] if runtime != "onnx-reference" and side.is_small else []
-        is_right = any(sample.run(side.on(judge).results).passed for judge in judges if judge)
-        hunt.found.stage = "the runtime" if is_right else "the exporter"
+        right_on = next((judge for judge in judges if judge and sample.run(side.on(judge).results).passed), None)
+        hunt.found.remarks += [f"the same file is right on {right_on}"] if right_on else []
+        hunt.found.stage = "the runtime" if right_on else "the exporter"
         outcome = hunt.explain(sample)
         hunt.note_baking(sample, outcome)
-        if outcome and side.is_from_dynamo and not is_right and importlib.util.find_spec("onnxscript"):
+        if outcome and side.is_from_dynamo and not right_on and importlib.util.find_spec("onnxscript"):
             _export_again(hunt, sample, outcome)
     return hunt.found.report(lambda: model)
 
