@@ -196,6 +196,23 @@ TEST_CASE("a cure is found one pass at a time if all together fail, and keeps to
   CHECK(cut_short.probes + cut_short.pass_runs == 6);
 }
 
+TEST_CASE("passes that change only the rounding of a fault are not tried one by one") {
+  struct rounding {
+    float nudge = 1;
+
+    std::vector<floats> operator()(const toy::region& r, culprit::arguments<floats> in) const {
+      return each([this](int n, float x) { return n == 2 ? 2 * nudge * x : x; })(r, in);
+    }
+    static std::vector<std::string> passes() { return {"a", "b", "c", "d"}; }
+    [[nodiscard]] static rounding without(const std::vector<std::string>&) { return {1.000001F}; }
+  };
+  const auto sound = each([](int, float x) { return x; });
+  const toy::graph g = toy::chain(3);
+  const auto report = culprit::find(g, std::vector<floats>{noise(64, 1)}, sound, rounding{});
+  CHECK(report.cure == std::vector<std::string>{});
+  CHECK(report.pass_runs < rounding::passes().size());
+}
+
 TEST_CASE("a text for sending has no stack trace and no folder, and keeps node names") {
   const std::string folder = std::filesystem::temp_directory_path().string();
   CHECK(culprit::for_sending("Traceback (most recent call last):\n  File \"" + folder +

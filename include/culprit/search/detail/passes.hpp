@@ -28,6 +28,11 @@ class pass_search {
   }
 
  private:
+  /// Passes change the rounding, and with it the last digits of any error.
+  static bool is_as_wrong(const outcome& one, const outcome& other) {
+    return std::min(one.score, other.score) >= 0.99 * std::max(one.score, other.score);
+  }
+
   names smallest(const names& all, const outcome& failure) {
     // Independent culprits often share a pass.
     if (last_.size() == 1 && cures(last_)) return last_;
@@ -41,7 +46,7 @@ class pass_search {
         });
         needed.insert(needed.begin(), all[limit - 1]);
       }
-    } else if (const outcome& bare = tried_.at(all); is_same_failure(bare, failure) && bare.score == failure.score) {
+    } else if (const outcome& bare = tried_.at(all); is_same_failure(bare, failure) && is_as_wrong(bare, failure)) {
       return {};  // the passes have no part in it
     }
     // A single pass may do what bisection took several for, or what all together spoil.
