@@ -126,11 +126,13 @@ time.sleep(100)
 def test_ctrl_c_gives_the_report_so_far_with_the_compiled_calls(tmp_path):
     (tmp_path / "steps.py").write_text(STEPS)
     words = [sys.executable, "-m", "culprit.torch", "--steps", "2", "-m", "steps"]
-    with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+    # A shell's background jobs ignore the signal, and so would their children.
+    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), "text": True}
+    with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as run:
         assert run.stdout.readline() == "waiting\n"
         run.send_signal(signal.SIGINT)
         said = run.stderr.read()
-    assert run.returncode == 3 and "interrupted" in said and "compiled calls" in said, said
+    assert run.returncode == 3 and "interrupted" in said and "compiled calls" in said and "Warning" not in said, said
 
 
 class Overflowing(nn.Module):

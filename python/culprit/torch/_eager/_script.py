@@ -6,6 +6,7 @@ import runpy
 import signal
 import sys
 import traceback
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -92,6 +93,7 @@ def _only_in_steps(watch: Watch, first: int, last: int | None) -> Iterator[None]
         if not torch.compiler.is_compiling():
             depth -= 1
 
+    warnings.filterwarnings("ignore", ".*when there are global hooks on modules")
     watch.is_due, hooks = first == 1, torch.nn.modules.module
     with hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave, always_call=True):
         yield
