@@ -11,6 +11,7 @@ from torch import fx
 
 from . import _private
 from ._memory import is_plain
+from ._places import frames_in
 from ._program import Program
 
 LARGEST_LITERAL = 8  # elements
@@ -29,9 +30,9 @@ def op_of(node: fx.Node) -> str:
 def source_of(node: fx.Node) -> list[str]:
     """A node that the compiler has added, such as the write to a buffer, goes with its neighbour."""
     for near in (node, *reversed(node.all_input_nodes), *node.users):
-        frames = re.findall(r'File "(.*)", line (\d+)', near.meta.get("stack_trace") or "")
+        frames = frames_in(near.meta.get("stack_trace") or "")
         if frames and (near is node or near.op != "placeholder"):
-            return [f"{file}:{line}" for file, line in frames]
+            return frames
     return []
 
 

@@ -23,6 +23,7 @@ from ._state import UNNAMED, State
 
 RESULT, GRADIENT, UPDATE = "result", "the gradient of ", "what the call adds to "
 ALIASING = "shares memory with"
+CLEAN_RUNS = 2
 
 
 class Failed(BaseException):

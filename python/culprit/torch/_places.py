@@ -20,9 +20,12 @@ def users_frame(frames: list[str]) -> list[str]:
     return ([frame for frame in frames if not frame.startswith((TORCH_FOLDER, "torch/"))] or frames)[-1:]
 
 
+def frames_in(traceback: str) -> list[str]:
+    return [f"{file}:{line}" for file, line in re.findall(r'File "(.*)", line (\d+)', traceback)]
+
+
 def users_frames_in(traceback: str) -> list[str]:
-    frames = [f"{file}:{line}" for file, line in re.findall(r'File "(.*)", line (\d+)', traceback)]
-    return [frame for frame in frames if not frame.startswith((TORCH_FOLDER, OWN_FOLDER, "<"))]
+    return [frame for frame in frames_in(traceback) if not frame.startswith((TORCH_FOLDER, OWN_FOLDER, "<"))]
 
 
 def with_its_line(frame: str) -> str:

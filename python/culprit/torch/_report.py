@@ -1,7 +1,6 @@
 """The answer of a hunt in PyTorch."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from .._compare import Rule
 from .._core import BadInput
 from .._failures import Ending
 from ._judge import DEFAULT_RULE
-from ._places import users_frame, with_its_line
+from ._places import frames_in, users_frame, with_its_line
 from ._reproducer import Reproducer
 
 MESSAGE_LENGTH, LISTED_LINES = 400, 4
@@ -105,9 +104,9 @@ def indented(outcome: Outcome) -> list[str]:
 
 def summary_of(failure: Ending) -> str:
     """Dynamo ends a long message with the user's frames."""
-    frames = re.findall(r'File "(.*)", line (\d+)', failure.message.partition("from user code")[2])
+    frames = frames_in(failure.message.partition("from user code")[2])
     text = f"{failure.status}{' in' if failure.status == 'mismatch' else ':'} {failure.message[:MESSAGE_LENGTH]}"
-    return "\n  from ".join([text, *(f"{file}:{line}" for file, line in frames)])
+    return "\n  from ".join([text, *frames])
 
 
 def counted(count: int, noun: str) -> str:

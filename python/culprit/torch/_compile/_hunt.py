@@ -15,7 +15,7 @@ from .._graph_search import Focus, GraphSearch, fails_alike
 from .._judge import DEFAULT_RULE
 from .._marks import Mark, marked_ops
 from .._memory import copies
-from .._observe import ALIASING, Trial
+from .._observe import ALIASING, CLEAN_RUNS, Trial
 from .._places import with_its_line
 from .._report import Outcome, Report, counted, indented, lines_about, report_from, summary_of
 from .._settings import autocast_settings, changed, without_autocast
@@ -30,7 +30,6 @@ from ._tipping import only_rounding_differs
 STAGES = {"Dynamo": "eager", "AOTAutograd": "aot_eager"}
 # A pass that works on Dynamo's graph finds nothing to do in an ATen graph.
 LEVELS: dict[str, list[Level]] = {"Dynamo": [], "AOTAutograd": ["dynamo"], "the compiler": ["aten", "dynamo"]}
-CLEAN_RUNS = 2
 LISTED_REASONS = 3
 
 

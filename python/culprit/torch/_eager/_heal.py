@@ -23,7 +23,7 @@ from ._threads import in_all_threads
 
 CPU_CURE, FLOAT32_CURE, KEEP_CURE = "cpu", "float32", "float32 result"
 TRANSFERS = ("copy", "_to_copy")  # a kernel that stood in for these would need itself
-NEWEST_VERSION = 1
+FORMAT_VERSION = 1
 
 
 def document_of(report: Report | str | os.PathLike[str]) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def document_of(report: Report | str | os.PathLike[str]) -> dict[str, Any]:
         version, _ = document["version"], [node["op"] for found in document["culprits"] for node in found["nodes"]]
     except (OSError, ValueError, LookupError, TypeError) as problem:
         raise BadInput(f"cannot read {os.fspath(report)!r}: {problem}; expected a report that --json wrote") from None
-    if version != NEWEST_VERSION or document.get("search") != "each op":
+    if version != FORMAT_VERSION or document.get("search") != "each op":
         raise BadInput(f"{os.fspath(report)!r} is no report of this version of python -m culprit.torch")
     return dict(document)
 

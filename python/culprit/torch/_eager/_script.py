@@ -34,7 +34,7 @@ class Script:
     args: list[str]
 
     def run(self) -> int:
-        """Gives its exit status, and prints a failure as Python does."""
+        """Gives its exit status. What it raises goes to the caller."""
         sys.argv = [self.target, *self.args]
         try:
             if self.is_module:

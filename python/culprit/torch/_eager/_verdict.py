@@ -10,10 +10,9 @@ from .._report import Options, Report, counted
 from .._reproducer import Reproducer
 from ._call import family_of
 from ._findings import Findings, Suspect
-from ._heal import CPU_CURE, FLOAT32_CURE, KEEP_CURE
+from ._heal import CPU_CURE, FLOAT32_CURE, FORMAT_VERSION, KEEP_CURE
 from ._proof import Proof
 
-FORMAT_VERSION = 1
 LISTED_PLACES = 6
 CURES = {CPU_CURE: "on the CPU", FLOAT32_CURE: "in float32", KEEP_CURE: "in float32, and leaves its result so"}
 

@@ -12,14 +12,14 @@ from torch import nn
 from ..._core import BadInput
 from ..._failures import Ending, attempt
 from .._judge import DEFAULT_RULE
-from .._observe import Call
+from .._observe import CLEAN_RUNS, Call
 from .._places import with_its_line
 from .._report import Options, Outcome, Report
 from ._baking import parting_line
 from ._by_export import cure_for, search_for
 from ._capture import Exported, exported
 from ._converter import Converter
-from ._hunt import CLEAN_RUNS, EXPORT_STAGE, Findings, Sample
+from ._hunt import EXPORT_STAGE, Findings, Sample
 from ._mixed import fewest_modules, mixed
 from ._pair_search import PairSearch
 from ._port import Port, main_dtype

@@ -13,13 +13,13 @@ from .. import _private
 from .._cutting import op_of
 from .._graph_search import Focus, GraphSearch, fails_alike
 from .._marks import Mark, in_parts
-from .._observe import Call
+from .._observe import CLEAN_RUNS, Call
 from .._report import Options, Report
 from .._settings import compiler_settings
 from .._target import Target
 from ._capture import Exported, exported, inputs_of
 from ._converter import Converter
-from ._hunt import CLEAN_RUNS, EXPORT_STAGE, Findings, Results, Sample
+from ._hunt import EXPORT_STAGE, Findings, Results, Sample
 from .targets import Convert, converter_named
 
 

@@ -8,13 +8,12 @@ import torch
 
 from ..._compare import Rule
 from ..._failures import Ending, attempt
-from .._observe import RESULT, Call, Failed, eager_trial
+from .._observe import CLEAN_RUNS, RESULT, Call, Failed, eager_trial
 from .._places import users_frames_in, with_its_line
 from .._report import Options, Outcome, Report, counted, indented, lines_about, report_from, summary_of
 from ._capture import Exported, giving_tensors, tensors_in
 from ._pair_search import in_dtype_of
 
-CLEAN_RUNS = 2
 EXPORT_STAGE = "torch.export"
 # From a call and the model's named results: the other side's, with None for those that it lacks.
 Results = Callable[[Call, list[tuple[str, Any]]], list[Any]]
