@@ -135,6 +135,20 @@ def test_ctrl_c_gives_the_report_so_far_with_the_compiled_calls(tmp_path):
     assert run.returncode == 3 and "interrupted" in said and "compiled calls" in said and "Warning" not in said, said
 
 
+UNREPEATABLE = """
+import os, torch
+(torch.ones(4).bfloat16() * 2).sum()
+noise = torch.compiler.disable(lambda: int.from_bytes(os.urandom(2)))
+torch.compile(lambda x: x * 2 + noise(), backend="eager")(torch.ones(4))
+"""
+
+
+def test_a_compiled_call_that_cannot_be_checked_is_not_clean(python, tmp_path):
+    (tmp_path / "noisy.py").write_text(UNREPEATABLE)
+    done = watched(python, "noisy.py")
+    assert done.returncode == 3 and "unexplained" in done.stderr, done.stderr
+
+
 class Overflowing(nn.Module):
     def __init__(self):
         super().__init__()

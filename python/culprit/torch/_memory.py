@@ -246,3 +246,9 @@ def is_usable(device: str | torch.device) -> bool:
         return torch.ones(1).to(device).cpu().item() == 1
     except RuntimeError:
         return False
+
+
+def is_capturing(device: torch.device | None) -> bool:
+    """Whether ops are only being recorded, as for a CUDA graph. To read a value would spoil the recording."""
+    module = device and getattr(torch, device.type, None)
+    return getattr(module, "is_current_stream_capturing", bool)()

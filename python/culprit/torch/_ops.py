@@ -8,6 +8,9 @@ from torch import Tensor
 
 from . import _private
 
+# The statistics of batch norms, and the notes of recurrent layers.
+WRITTEN_UNSAID = ("running_mean", "running_var", "reserve", "dropout_state")
+
 
 def by_name(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     arguments = _private.arguments_of(op)
@@ -26,15 +29,15 @@ def tensors_among(*values: Any) -> list[Tensor]:
 
 
 def written_by(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor]:
-    """Batch norms update their statistics without saying so."""
-    names = [a.name for a in _private.arguments_of(op) if a.is_written or a.name in ("running_mean", "running_var")]
+    names = [a.name for a in _private.arguments_of(op) if a.is_written or a.name in WRITTEN_UNSAID]
     return tensors_among(*map(by_name(op, args, kwargs).get, names)) if names else []
 
 
 @cache
 def _may_draw(op: Any) -> bool:
-    """The backward pass of a fused attention draws its dropout again."""
-    return torch.Tag.nondeterministic_seeded in op.tags or any(a.name == "dropout_p" for a in _private.arguments_of(op))
+    """The backward pass of a fused attention or a recurrent layer needs the dropout of its forward pass."""
+    names = {argument.name for argument in _private.arguments_of(op)}
+    return torch.Tag.nondeterministic_seeded in op.tags or bool(names & {"dropout_p", "dropout_state"})
 
 
 def draws_numbers(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -28,8 +28,8 @@ from ._rehearsal import warm_up
 OPTIONS = Options(progress=False)
 EAGERS_NUMBERS = {"fallback_random": True}  # or no call with dropout could be compared
 OnReport = Callable[[Report], object]
-# A watched script hears of every checked call: None if it passed.
-listeners: list[Callable[[Report | None], None]] = []
+# A watched script hears of every call that was due: its report, why it could not be checked, or None if it passed.
+listeners: list[Callable[[Report | str | None], None]] = []
 
 
 class Checked:
@@ -73,7 +73,7 @@ class Checked:
                 self.calls = itertools.count()
                 return call.on(self.eager)
             if ending and ending.status == "invalid":
-                _warn(f"a call could not be checked: {ending.message}")
+                _pass_over("call", ending.message)
             return result
 
     def _checked(self, call: Call) -> Ending:
@@ -84,8 +84,7 @@ class Checked:
             return Ending("invalid", ending_of(problem).message)
         ending = self._run(trial)
         if ending.passed:
-            for listener in listeners:
-                listener(None)
+            _tell(None)
         elif ending.status != "invalid":
             self._heal(trial, call, ending)
         return ending
@@ -107,6 +106,7 @@ class Checked:
             hunt.give_up(failure, "not_located")
             hunt.remarks.append(f"the search failed: {ending.message}")
         elif not hunt.first_failure and hunt.is_tipped:
+            _tell(None)
             return
         elif not hunt.first_failure:
             blame_stale_graph(hunt, failure, is_steady)
@@ -118,9 +118,19 @@ class Checked:
         report = hunt.report(lambda: healed)
         self.reports.append(report)
         _warn(f"torch.compile gets a call wrong, so some or all of it now runs in eager.\n{report}")
-        for listener in (*listeners, self.on_report):
-            if listener:
-                listener(report)
+        _tell(report)
+        if self.on_report:
+            self.on_report(report)
+
+
+def _tell(news: Report | str | None) -> None:
+    for listener in listeners:
+        listener(news)
+
+
+def _pass_over(what: str, why: str) -> None:
+    _tell(text := f"a compiled {what} could not be checked: {why}")
+    _warn(text)
 
 
 def _warn(text: str) -> None:
@@ -181,7 +191,7 @@ def checking_backend(
     is_dynamic = any(isinstance(example, torch.SymInt) for example in examples)
     compiler = Compiler.of("culprit", mode, options, is_dynamic)
     if not (copied := attempt(lambda: copy_of(module))).passed:  # Inductor rewrites the graph that it is given
-        _warn(f"a graph cannot be checked: {copied.message}")
+        _pass_over("graph", copied.message)
         return compiler(module, examples)
     original = copied.result
     try:

@@ -56,6 +56,7 @@ class Findings:
     harmless_nan: Suspect | None = None  # the first
     compiled_calls: int = 0  # that passed
     compiled_reports: list[Report] = field(default_factory=list)
+    passed_over: set[str] = field(default_factory=set)  # why compiled calls and captured graphs could not be checked
     is_device_lost: bool = False
     is_interrupted: bool = False
     own_failure: str = ""  # of the program, for a reason that is no op's

@@ -5,14 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from .. import _private
 from .._memory import CPU, copies, overwrite
 from .._ops import is_float, is_narrow, tensors_among, widened_setting
 from ._call import OpCall
+from ._stand_ins import ATTENTION, stand_in_for
 
-ATTENTION = "scaled_dot_product"
 # Their results are defined by the dtype, so a wider one is no reference.
 BOUND_TO_DTYPE = {"nan_to_num", "nextafter", "frexp", "_local_scalar_dense"}
 # Signs, bases and pivots are each library's own choice.
@@ -40,31 +39,12 @@ class NoReference(Exception):
     """The CPU has no kernel for the op, and nothing stands in."""
 
 
-def _attention(call: OpCall) -> Any:
-    """Each device has fused kernels of its own, which take what the public function takes."""
-    given = call.by_name()
-    operands = [given[name] for name in ("query", "key", "value")]
-    mask = given.get("attn_mask", given.get("attn_bias"))
-    options = {"is_causal": bool(given.get("is_causal")), "scale": given.get("scale")}
-    options["enable_gqa"] = operands[0].shape[-3] != operands[1].shape[-3]
-
-    def attend(*qkv: Tensor) -> Tensor:
-        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-            return functional.scaled_dot_product_attention(*qkv, mask, **options)
-
-    if "backward" not in call.family:
-        return (attend(*operands),)
-    with _private.with_autograd():
-        leaves = [operand.clone().requires_grad_() for operand in operands]
-        return torch.autograd.grad(attend(*leaves), leaves, call.args[0])
-
-
 def run_on_cpu(call: OpCall) -> Any:
     try:
         return call.run()
     except NotImplementedError as problem:
-        if ATTENTION in call.family:
-            return _attention(call)
+        if stand_in := stand_in_for(call):
+            return stand_in(call)
         if decomposition := _private.decomposition_of(call.op):
             return decomposition(*call.args, **call.kwargs)
         raise NoReference from problem
@@ -104,7 +84,7 @@ def has_narrow_numbers(call: OpCall) -> bool:
 def only_first_result_counts(call: OpCall) -> bool:
     """The others are notes that a kernel keeps for its own backward pass."""
     is_forward = "backward" not in call.family
-    keeps_notes = (ATTENTION, "_embedding_bag", "log_sigmoid", "ctc_loss", "batch_norm", "rnn", "lstm", "nll_loss")
+    keeps_notes = (ATTENTION, "_embedding_bag", "log_sigmoid", "ctc_loss", "batch_norm", "rnn", "lstm_mps", "nll_loss")
     return is_forward and any(word in call.family for word in keeps_notes)
 
 

@@ -108,10 +108,13 @@ def watch_script(folder: str, script: Script, steps: tuple[int, int | None] | No
         sys.stdout.flush()
         os._exit(0)
 
-    def hear(report: Report | None) -> None:
-        findings.compiled_calls += report is None
-        if report is not None:
-            findings.compiled_reports.append(replace(report, _healed=None))
+    def hear(news: Report | str | None) -> None:
+        if news is None:
+            findings.compiled_calls += 1
+        elif isinstance(news, str):
+            findings.passed_over.add(news.partition("\n")[0])
+        else:
+            findings.compiled_reports.append(replace(news, _healed=None))
             watch.save()
 
     watch = Watch(findings, journal, progress, on_loss=leave)

@@ -123,7 +123,7 @@ def _verdict_on(findings: Findings, case: _Case) -> tuple[str, str, str]:
         return "unexplained", "other_failure", "no op went wrong before the program failed"
     if findings.is_interrupted:
         return "unexplained", "budget", "no op went wrong before the run was interrupted"
-    if findings.unchecked:
+    if findings.unchecked or findings.passed_over:
         return "unexplained", "unsupported", "no op went wrong, but some could not be checked"
     if not findings.calls.total() and not findings.compiled_calls:
         return "unexplained", "nothing_compared", "no op ran on a device, in half precision or compiled"
@@ -164,7 +164,7 @@ def report_on(findings: Findings, options: Options) -> Report:
         for report in findings.compiled_reports
         for line in ("in torch.compile:", *("  " + each for each in report.text.splitlines()))
     ]
-    warnings = [*findings.remarks]
+    warnings = [*findings.remarks, *sorted(findings.passed_over)]
     warnings += [f"there is no reference for {', '.join(sorted(findings.unchecked))}"] if findings.unchecked else []
     warnings += [f"the program failed for a reason of its own: {findings.own_failure}"] if findings.own_failure else []
     warnings += ["the run was interrupted"] if findings.is_interrupted else []

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..._failures import attempt, ending_of
 from .. import _private
-from .._memory import CPU, Scratch, copies, is_plain, is_usable, is_wrapper
+from .._memory import CPU, Scratch, copies, is_capturing, is_plain, is_usable, is_wrapper
 from .._ops import is_float, only_views, tensors_among
 from .._places import users_frame
 from ._call import OpCall, Sample, family_of
@@ -39,6 +39,9 @@ WITHOUT_NUMBERS = (
     "resize",
     "set",
     "_has_",
+    "_use_",
+    "_cudnn_rnn_flatten_weight",
+    "_cudnn_init_dropout_state",
 )
 SECONDS_BETWEEN_NEWS = 2
 
@@ -83,6 +86,9 @@ class Watch:
         self.sites.note_forward()
         operands = call.operands()
         if not _computes(call.op) or self.findings.is_device_lost or getattr(call.device(), "type", "") == "meta":
+            return call.run()
+        if is_capturing(call.device()):
+            self.findings.passed_over.add("the ops of a captured graph could not be checked, since they run unseen")
             return call.run()
         if any(map(is_wrapper, operands)):
             return NotImplemented  # the subclass turns it into ops that come here
