@@ -96,10 +96,14 @@ foreach name : ['protobuf', 'libzip']
   onnx_libraries += dependency(name, required: required, disabler: true)
 endforeach
 # conda-forge's build needs the newer libstdc++ that lies beside it, and finds it at run time.
-tool_sources = []
-foreach name : ['advice', 'find', 'hunting', 'main', 'reproducers', 'request', 'two_models',
-                'backends/launcher', 'backends/table', 'backends/transport', 'inputs/made_samples', 'inputs/samples',
-                'repair/fixed', 'repair/float_views', 'repair/repair', 'repair/splice', 'tolerance/precision', 'tolerance/value_precision']
+tool_sources = [configure_file(input: 'tools/onnx/backends/scripts.hpp.in', output: 'scripts.hpp', configuration: {
+  'runner_script': fs.read('python/culprit/_onnx_runtimes.py'), 'releases_script': fs.read('tools/onnx/backends/releases.py')})]
+foreach name : ['advice', 'find', 'hunting', 'inquiry', 'main', 'request', 'two_models',
+                'backends/launcher', 'backends/named', 'backends/table', 'backends/transport', 'inputs/made_samples', 'inputs/samples',
+                'nested/iterations', 'nested/lift', 'nested/opening', 'nested/rewrite',
+                'repair/fixed', 'repair/float_views', 'repair/harm', 'repair/mixed', 'repair/repair', 'repair/splice',
+                'reproducers/anonymous', 'reproducers/running', 'reproducers/versions', 'reproducers/writing',
+                'tolerance/precision', 'tolerance/value_precision']
   tool_sources += 'tools/onnx' / name + '.cpp'
 endforeach
 culprit_onnx = executable('culprit-onnx', tool_sources, install: true, install_rpath: ort_root / 'lib',

@@ -21,18 +21,23 @@ nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS bindings/cor
 target_link_libraries(_core PRIVATE ${compiled} culprit::json culprit::dlpack)
 install(TARGETS _core DESTINATION culprit)
 
+option(CULPRIT_WITH_ONNX "Put culprit-onnx into the package" ON)
+if(NOT CULPRIT_WITH_ONNX)
+  return()
+endif()
 # The tool needs only ONNX Runtime's headers here. "./dev" leaves them in its cache.
 list(APPEND CMAKE_PREFIX_PATH $ENV{CULPRIT_DEPS}/onnxruntime $ENV{XDG_CACHE_HOME}/culprit/onnxruntime $ENV{HOME}/.cache/culprit/onnxruntime)
 culprit_adapter(onnx_tool ROOT ONNXRUNTIME_ROOT HEADERS onnxruntime_cxx_api.h onnx/onnx_pb.h LIBRARIES onnx_proto protobuf
                 USES culprit::npz culprit::repro)
 if(NOT TARGET culprit::onnx_tool)
-  message(WARNING "Leaving out culprit-onnx: no ${culprit_onnx_tool_missing}")
-  return()
+  message(FATAL_ERROR "culprit-onnx needs ${culprit_onnx_tool_missing}; see docs/install.md. "
+                      "To do without the tool, give pip -Ccmake.define.CULPRIT_WITH_ONNX=OFF")
 endif()
+include(../cmake/onnx-scripts.cmake)
 add_executable(culprit-onnx ${tool_sources} bindings/onnxruntime_loader.cpp)
 target_include_directories(culprit-onnx PRIVATE ../tools ../tools/onnx)
 target_compile_definitions(culprit-onnx PRIVATE ONNX_ML ONNX_NAMESPACE=onnx CULPRIT_WITHOUT_OPENCV)
 target_compile_options(culprit-onnx PRIVATE -O1)
 target_link_libraries(culprit-onnx PRIVATE ${tool_parts} ${compiled} culprit::onnx_tool ${CMAKE_DL_LIBS})
-set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 install(TARGETS culprit-onnx DESTINATION culprit/bin)

@@ -1,4 +1,4 @@
-"""A Python function as a backend of culprit-onnx."""
+"""A Python function as a backend of culprit-onnx, and that tool's backends as Python functions."""
 
 import json
 import queue
@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
@@ -15,7 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from ._core import BadInput
 from ._failures import attempt
+from ._onnx_runtimes import RUNTIMES
 from ._process import helper
 from ._worker import WORKER, rehearsed
 
@@ -70,3 +73,36 @@ def served(runtime: Runtime, folder: Path, timeout: float, tasks: Tasks) -> Iter
             is_over.set()
             Client(listener.address).close()
             thread.join()
+
+
+def on_program(command: str, path: str, feeds: dict[str, Any]) -> Any:
+    """A runner as culprit-onnx takes it, after "cmd:" or "serve:". Either is started for this one run."""
+    import pathlib
+    import shlex
+    import subprocess
+    import tempfile
+
+    import numpy
+
+    kind, _, words = command.partition(":")
+    with tempfile.TemporaryDirectory() as given, tempfile.TemporaryDirectory() as taken:
+        for i, value in enumerate(feeds.values()):
+            numpy.save(f"{given}/{i}.npy", value)
+        paths = [path, given, taken]
+        line, request = (paths, "") if kind == "cmd" else ([], "\t".join(paths) + "\n")
+        done = subprocess.run([*shlex.split(words), *line], input=request, capture_output=True, text=True)
+        if done.returncode or (kind == "serve" and "culprit: 0" not in done.stdout.splitlines()):
+            raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or f"the runner exited with {done.returncode}")
+        return [numpy.load(f"{taken}/{i}.npy") for i in range(len(list(pathlib.Path(taken).glob("*.npy"))))]
+
+
+def runtime_named(name: str) -> Callable[..., Any]:
+    if name.startswith(("cmd:", "serve:")):
+        return partial(on_program, name)
+    if name not in RUNTIMES:
+        raise BadInput(f"there is no runtime {name!r}; expected {', '.join(RUNTIMES)}, cmd:, serve: or a function")
+    if not all(find_spec(module.partition(".")[0]) for module in RUNTIMES[name].modules.split()):
+        raise BadInput(
+            f"the runtime {name!r} is not installed; expected it after: pip install {RUNTIMES[name].packages}"
+        )
+    return RUNTIMES[name].run

@@ -72,7 +72,7 @@ def find(
         words += [] if second is None else [_file_of(second, folder / "second.onnx")]
         words += [f"--inputs={_file_of_sample(each, folder / f'sample{i}.npz')}" for i, each in enumerate(samples)]
         files: dict[str, Any] = {"json": folder / "report.json", "html": folder / "report.html", **flags}
-        chosen = candidate or ("ort" if second is None else "ort-plain")
+        chosen = candidate or ("ort" if second is None else None)
         with served(chosen, folder, timeout, tasks) if callable(chosen) else nullcontext(chosen) as backend:
             for flag, value in {"candidate": backend, "timeout": timeout, **files}.items():
                 if value is not None and value is not False:

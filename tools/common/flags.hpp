@@ -22,9 +22,12 @@ void add_budget_flags(CLI::App& command, auto& request, double& timeout) {
       ->type_name("SECONDS");
 }
 
-void add_report_flags(CLI::App& command, auto& request) {
-  command.add_option("--repro", request.repro, "Write DIR/1, DIR/2, ...: a reproducer for each culprit")
+CLI::Option* add_repro_flag(CLI::App& command, auto& request) {
+  return command.add_option("--repro", request.repro, "Write DIR/1, DIR/2, ...: a reproducer for each culprit")
       ->type_name("DIR");
+}
+
+void add_report_flags(CLI::App& command, auto& request) {
   command.add_option("--json", request.json, "Write the report as JSON")->type_name("FILE");
   command.add_option("--html", request.html, "Write it as one page, with drawings")->type_name("FILE");
   command.add_option("--dot", request.dot, "Write the graph around the culprits, for Graphviz")->type_name("FILE");

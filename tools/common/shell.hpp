@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "common/text.hpp"
 
@@ -20,6 +21,23 @@ inline std::atomic<int> caught_signal = 0;
 inline bool is_interrupted() { return caught_signal != 0; }
 
 inline void note(const std::string& text) { std::cerr << "note: " << text << '\n'; }
+
+/// As a POSIX shell reads it back.
+inline std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-./=:,+").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string out = "'";
+  for (const char c : word) out += c == '\'' ? std::string("'\"'\"'") : std::string(1, c);
+  return out + '\'';
+}
+
+inline std::string command_text(const std::vector<std::string>& words) {
+  std::string out;
+  for (const std::string& word : words) out += (out.empty() ? "" : " ") + shell_word(word);
+  return out;
+}
 
 /// The first signal lets the search stop in good order; the second ends the tool.
 inline void catch_signals() {

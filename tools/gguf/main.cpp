@@ -40,6 +40,7 @@ void add_find(CLI::App& command, request& asked) {
       ->capture_default_str()
       ->check(tool::not_negative());
   tool::add_budget_flags(command, asked, asked.timeout);
+  tool::add_repro_flag(command, asked);
   tool::add_report_flags(command, asked);
 }
 

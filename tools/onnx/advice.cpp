@@ -17,12 +17,6 @@ std::string precision_suggested_by(const culprit::report& report) {
   return median < 8e-4 ? "float16" : median < 6e-3 ? "bfloat16" : median < 0.03 ? "int8" : "";
 }
 
-std::string command_text(const std::vector<std::string>& words) {
-  std::string out;
-  for (const std::string& word : words) out += (out.empty() ? "" : " ") + shell_word(word);
-  return out;
-}
-
 std::vector<std::string> without_budget(const std::vector<std::string>& words) {
   std::vector<std::string> out;
   for (std::size_t i = 0; i < words.size(); ++i) {
@@ -49,6 +43,10 @@ std::vector<std::string> next_command(const culprit::report& report, const find_
     words.insert(words.end(), {flag, text});
     return words;
   };
+  if (request.only_checks) {
+    std::ranges::replace(std::span(words).first(2), "check", "find");
+    return words;
+  }
   const bool has_region = !report.culprits.empty() || report.smallest_failing;
   if (request.repro && has_region) {
     words = {words.front(), "run", *request.repro / (report.culprits.empty() ? "unexplained" : "1")};
@@ -69,16 +67,6 @@ std::vector<std::string> next_command(const culprit::report& report, const find_
 }
 
 }  // namespace
-
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-./=:,+").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
-  std::string out = "'";
-  for (const char c : word) out += c == '\'' ? std::string("'\"'\"'") : std::string(1, c);
-  return out + '\'';
-}
 
 void advise(culprit::report& report, const find_request& request, const value_rules& rules) {
   report.subject = {{"model", request.model.filename()},

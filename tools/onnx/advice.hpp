@@ -9,7 +9,4 @@ namespace tool {
 /// Adds what only the tool knows to a report: its subject, the rule, a word on rounding, and the next command.
 void advise(culprit::report& report, const find_request& request, const value_rules& rules);
 
-/// As a POSIX shell reads it back.
-std::string shell_word(const std::string& word);
-
 }  // namespace tool

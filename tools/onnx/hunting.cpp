@@ -2,9 +2,6 @@
 
 #include <culprit/judge/same_failure.hpp>
 
-#include "advice.hpp"
-#include "common/reports.hpp"
-
 namespace tool {
 
 culprit::failure_filter filter_for(const find_request& request) {
@@ -45,19 +42,6 @@ std::vector<culprit::node_id> random_nodes(const culprit::indexed_graph<model>& 
     return whole.graph().draws_numbers(whole.graph().entries()[whole.handle(n)]);
   });
   return out;
-}
-
-int deliver(culprit::report& report, const subject& hunted) {
-  const find_request& request = hunted.request;
-  report.warnings.insert(report.warnings.end(), hunted.inputs.warnings.begin(), hunted.inputs.warnings.end());
-  if (report)
-    report.covered.insert(0,
-                          count_of(hunted.inputs.size(), request.inputs.empty() ? "made-up sample" : "sample") + "; ");
-  advise(report, request, hunted.rules);
-  const int status = publish(report, request);
-  if (status == exit_unexplained && (request.start || request.end) && !is_interrupted())
-    note("the cause may lie outside the range of --start and --end");
-  return status;
 }
 
 }  // namespace tool

@@ -18,9 +18,6 @@ bool has_only_errors(const culprit::report& report);
 /// The ops that draw random numbers, in order.
 std::vector<culprit::node_id> random_nodes(const culprit::indexed_graph<model>& whole);
 
-/// Prints and saves the report, and gives the exit status.
-int deliver(culprit::report& report, const subject& hunted);
-
 template <class G>
 struct quarry {
   const culprit::indexed_graph<G>& whole;
@@ -61,7 +58,7 @@ culprit::report hunt_in(const quarry<G>& hunted, const subject& with) {
                                      .start = request.start,
                                      .end = request.end,
                                      .limits = request.budget(),
-                                     .blame_passes = !kind_of(request.candidate).is_command(),
+                                     .blame_passes = !kind_of(request.candidate).is_command() && !request.only_checks,
                                      .same_failure = filter_for(request),
                                      .jobs = request.jobs,
 
@@ -85,9 +82,10 @@ culprit::report hunt_in(const quarry<G>& hunted, const subject& with) {
   // A new journal has dropped the note of the smallest region, whose test case is then another search's.
   if (!request.work_dir.empty() && !std::filesystem::exists(request.work_dir / "smallest.json"))
     std::filesystem::remove_all(request.work_dir / "smallest");
-  culprit::report report = hunt.find(policy);
+  culprit::report report =
+      request.only_checks ? hunt.find([](culprit::prober&, culprit::findings&) {}) : hunt.find(policy);
   display.clear();
-  if (kind_of(request.candidate).is_command() && has_only_errors(report))
+  if (kind_of(request.candidate).is_program() && has_only_errors(report))
     check_not_broken(with.runtimes.start(request.candidate, request.worker, request.scratch()));
 
   return report;

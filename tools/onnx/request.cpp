@@ -2,7 +2,7 @@
 
 #include <culprit/adapt/onnx/mapped.hpp>
 
-#include "backends/table.hpp"
+#include "backends/named.hpp"
 #include "common/paths.hpp"
 
 namespace tool {
@@ -15,7 +15,11 @@ std::set<fs::path> files_of_model(const fs::path& file) {
   return files;
 }
 
+namespace {
+
 void check_request(const find_request& request) {
+  if (request.anonymous && request.second)
+    throw culprit::bad_input("--anonymous cannot make up weights that two models share; expected one model");
   if (request.candidate.empty())
     throw culprit::bad_input("--candidate is required, or a second model (see culprit-onnx --help)");
   if (request.fixed && !kind_of(request.candidate).rounds_to_half && !request.second)
@@ -34,7 +38,8 @@ void check_request(const find_request& request) {
     const fs::path repro = fs::weakly_canonical(fs::absolute(*request.repro) / ""),
                    work = fs::weakly_canonical(fs::absolute(request.work_dir) / "");
     const auto is_inside = [&](const char* own) { return lies_in(repro, work / own); };
-    if (lies_in(work, repro) || std::ranges::any_of(std::array{"store", "scratch", "smallest", "symbolic"}, is_inside))
+    if (lies_in(work, repro) ||
+        std::ranges::any_of(std::array{"store", "scratch", "smallest", "symbolic", "optimized", "inside"}, is_inside))
       throw culprit::bad_input("--repro clashes with --work-dir; expected a folder for each");
   }
   if (request.fixed && fs::exists(request.fixed->string() + ".data", absent) && !fs::exists(*request.fixed, absent))
@@ -49,6 +54,21 @@ void check_request(const find_request& request) {
       std::ranges::copy(files_of_model(each), std::back_inserter(models));
   }
   check_outputs(request.repro, outputs, models, request.inputs);
+}
+
+}  // namespace
+
+void complete(find_request& request) {
+  request.names_candidate = !request.candidate.empty();
+  if (request.second && !request.names_candidate) request.candidate = "ort-plain";
+  check_request(request);
+  request.worker.precision = request.precision.value_or("");
+  if (kind_of(request.reference).is_named) static_cast<void>(facts_of(request.reference, "float32"));
+  if (!kind_of(request.candidate).is_named) return;
+  request.precision = facts_of(request.candidate, request.worker.precision).precision;
+  if (!request.worker.precision.empty() && request.precision != request.worker.precision)
+    note(request.candidate + " cannot be told to compute in " + request.worker.precision + ", so it is held to " +
+         *request.precision);
 }
 
 }  // namespace tool

@@ -25,6 +25,7 @@ struct worker_request {
   std::size_t memory_cap = 0;
   bool keeps_freed_memory = false;
   std::vector<std::string> custom_ops{};
+  std::string precision{};  ///< that a named runtime is asked to compute in
 };
 
 /// Where the workers keep their files: on shared storage, if the work folder is.
@@ -32,12 +33,13 @@ inline std::filesystem::path scratch_in(const std::filesystem::path& work_dir) {
   return work_dir.empty() ? work_dir : work_dir / "scratch";
 }
 
-/// The command line of `culprit-onnx find`.
+/// The command line of `culprit-onnx find` or `check`.
 struct find_request {
   std::vector<std::string> words;  ///< as it was typed
   std::filesystem::path model;
   std::optional<std::filesystem::path> second;  ///< what a tool made of the model
   std::string candidate;
+  bool names_candidate = true, only_checks = false, anonymous = false;
   std::string reference = "ort-plain";
   std::vector<std::filesystem::path> inputs;
   std::vector<std::string> shapes;
@@ -66,18 +68,27 @@ struct find_request {
   bool verbose = false, quiet = false;
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 
-  /// What is left of --max-seconds, and --max-probes.
+  [[nodiscard]] std::chrono::duration<double> elapsed() const { return std::chrono::steady_clock::now() - started; }
+  [[nodiscard]] bool has_time() const {
+    return !is_interrupted() && !(max_seconds && elapsed().count() >= *max_seconds);
+  }
+
+  /// What a search has left. It leaves some of --max-seconds for the files that are written after it.
   [[nodiscard]] culprit::budget budget() const {
     culprit::budget out{.probes = max_probes, .cancelled = is_interrupted};
     if (max_seconds)
-      out.time = std::chrono::duration<double>(*max_seconds) - (std::chrono::steady_clock::now() - started);
+      out.time = std::chrono::duration<double>(*max_seconds * (fixed ? 0.6 : repro ? 0.9 : 1)) - elapsed();
     return out;
+  }
+
+  [[nodiscard]] worker_request for_reference() const {
+    return {.timeout = worker.timeout, .custom_ops = worker.custom_ops, .precision = "float32"};
   }
 
   [[nodiscard]] std::filesystem::path scratch() const { return scratch_in(work_dir); }
 };
 
-/// The command line of `culprit-onnx run`.
+/// The command line of `culprit-onnx run` or `versions`.
 struct run_request {
   std::filesystem::path folder;
   std::optional<std::string> candidate, reference;
@@ -86,8 +97,8 @@ struct run_request {
   std::filesystem::path work_dir;
 };
 
-/// Throws bad_input before the search, which may take hours.
-void check_request(const find_request& request);
+/// Throws bad_input before the search, which may take hours. A named runtime tells the precision.
+void complete(find_request& request);
 
 /// The model's own file, and those of its external data.
 std::set<std::filesystem::path> files_of_model(const std::filesystem::path& file);
@@ -98,7 +109,7 @@ class launcher;
 std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv);
 
 int find(const launcher& runtimes, const find_request& request);
-int find_between(const launcher& runtimes, const find_request& request);
+int bisect_versions(const launcher& runtimes, const run_request& request);
 int run(const launcher& runtimes, const run_request& request);
 
 }  // namespace tool

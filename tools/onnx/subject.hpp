@@ -11,8 +11,8 @@ struct subject {
         request(std::move(asked)),
         inputs(samples),
         rules(judge),
-        candidate(start(request.candidate, request.worker.memory_cap)),
-        reference(start(request.reference, 0)) {}
+        candidate(start(request.candidate, request.worker)),
+        reference(start(request.reference, request.for_reference())) {}
 
   const launcher& runtimes;
   find_request request;
@@ -21,10 +21,8 @@ struct subject {
   batch_backend candidate, reference;
 
  private:
-  [[nodiscard]] batch_backend start(const std::string& name, std::size_t memory_cap) const {
-    worker_request limits = request.worker;
-    limits.keeps_freed_memory = request.memory_limit == 0 && limits.memory_cap == 0;
-    limits.memory_cap = memory_cap;
+  [[nodiscard]] batch_backend start(const std::string& name, worker_request limits) const {
+    limits.keeps_freed_memory = request.memory_limit == 0 && request.worker.memory_cap == 0;
     return runtimes.start_on_samples(inputs.size(), name, limits, request.scratch());
   }
 };

@@ -1,11 +1,10 @@
 #include "two_models.hpp"
 
-#include <culprit/adapt/onnx/mapped.hpp>
+#include <culprit/backend/run.hpp>
 
 #include "hunting.hpp"
 #include "repair/float_views.hpp"
-#include "repair/repair.hpp"
-#include "reproducers.hpp"
+#include "repair/harm.hpp"
 
 namespace tool {
 namespace {
@@ -22,16 +21,6 @@ batch_backend blaming_missing_kernels(const batch_backend& runtime) {
       throw culprit::backend_error(refusal.what());
     }
   };
-}
-
-std::map<std::string, precision> narrowed_outputs(const model_pair& pair) {
-  const std::vector<precision> before = narrowest_behind(pair.first), after = narrowest_behind(pair.second);
-  std::map<std::string, precision> out;
-  for (const auto& output : std::span(pair.pieces.matches).last(pair.pieces.output_count)) {
-    const precision now = after[to_index(output.value.second)];
-    if (now > before[to_index(output.value.first)]) out[pair.first.handle(output.value.first)] = now;
-  }
-  return out;
 }
 
 /// Both models run on the reference for this, since the candidate may be slow or wrong. So these runs are no probes.
@@ -98,34 +87,54 @@ batch as_in_second(batch all, const culprit::value_match& match) {
   return all;
 }
 
-int find_between(const launcher& runtimes, const find_request& request) {
-  const model first = culprit::onnx::map_model(request.model),
-              second = with_float_views(culprit::onnx::map_model(*request.second));
-  const sample_set inputs = samples_for(first, &second, runtimes, request);
-  model_pair pair(first, second);
-  const value_rules rules(first, request, narrowed_outputs(pair));
-  const subject hunted(runtimes, request, inputs, rules);
-  const double rounding = rules.rounding_at(rules.is_quantized_pair() ? precision::byte : rules.of_outputs());
+std::map<std::string, precision> narrowed_outputs(const model_pair& pair) {
+  const std::vector<precision> before = narrowest_behind(pair.first), after = narrowest_behind(pair.second);
+  std::map<std::string, precision> out;
+  for (const auto& output : std::span(pair.pieces.matches).last(pair.pieces.output_count)) {
+    const precision now = after[to_index(output.value.second)];
+    if (now > before[to_index(output.value.first)]) out[pair.first.handle(output.value.first)] = now;
+  }
+  return out;
+}
 
+void hunt_between(inquiry& asked, const subject& hunted) {
+  const find_request& request = asked.request;
+  const value_rules& rules = asked.rules;
+  model_pair& pair = *asked.pair;
+  const double rounding = rules.rounding_at(rules.is_quantized_pair() ? precision::byte : rules.of_outputs());
   match(pair, hunted, rounding);
-  const culprit::indexed_graph whole(pair.pieces);
+  const auto& whole = asked.pieces.emplace(pair.pieces);
   const batch_backend candidate =
       request.candidate == request.reference ? blaming_missing_kernels(hunted.candidate) : hunted.candidate;
-  const quarry<pairing> pieces{whole, pair.reference(hunted.reference), pair.candidate(candidate),
-                               precisions_of_pieces(pair, whole, rules), random_pieces(pair, whole)};
-  culprit::report on_pieces = hunt_in(pieces, hunted);
-  std::optional<repairer> repair;
-  if (!is_interrupted()) repair.emplace(pair, whole, hunted, on_pieces);
-  if (repair && rounding > 0 && !on_pieces && on_pieces.stopped.empty()) repair->rank_by_measure(on_pieces.drift);
+  asked.precisions = precisions_of_pieces(pair, whole, rules);
+  asked.own = hunt_in(quarry<pairing>{whole, pair.reference(hunted.reference), pair.candidate(candidate),
+                                      asked.precisions, random_pieces(pair, whole)},
+                      hunted);
+  estimate_harm(asked);
+  if (rounding > 0 && !asked.own && asked.own.stopped.empty() && !request.only_checks) measure_harm(asked, hunted);
 
-  culprit::report report = pair.in_first_graph(on_pieces);
-  for (culprit::finding& found : report.culprits)
+  asked.told = pair.in_first_graph(asked.own);
+  for (culprit::finding& found : asked.told.culprits)
     std::erase_if(found.counterpart, [&](culprit::node_id n) { return is_float_view(pair.second.index().name(n)); });
-  const int status = deliver(report, hunted);
-  if (!repair || is_interrupted()) return exit_unexplained;
-  if (request.repro) write_reproducers(pair, hunted, on_pieces, pieces.precisions);
-  if (request.fixed) repair->write(*request.fixed);
-  return status;
+}
+
+std::vector<batch> run_as_second(const model_pair& pair, const model& changed, const std::vector<batch>& given,
+                                 const batch_backend& runtime) {
+  const auto ends = std::span(pair.pieces.matches);
+  std::map<std::string, batch> by_name;
+  for (std::size_t i = 0; i < pair.pieces.input_count; ++i) {
+    const bool is_dropped = ends[i].value.second == culprit::no_value;
+    by_name[is_dropped ? pair.first.handle(ends[i].value.first) : pair.second.handle(ends[i].value.second)] =
+        as_in_second(given[i], ends[i]);
+  }
+  std::vector<batch> inputs, out;
+  for (const auto* input : changed.inputs()) inputs.push_back(by_name.at(input->name()));
+  const std::vector<batch> results = culprit::run(changed, inputs, runtime);
+  const auto returned = pair.second.index().outputs();
+  for (const auto& output : ends.subspan(pair.pieces.input_count, pair.pieces.output_count))
+    out.push_back(
+        results.at(static_cast<std::size_t>(std::ranges::find(returned, output.value.second) - returned.begin())));
+  return out;
 }
 
 }  // namespace tool

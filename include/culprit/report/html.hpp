@@ -23,16 +23,18 @@ inline std::string html_summary(const report& r) {
   facts += html_fact("Whole graph", r.whole ? outcome_text(graph, *r.whole) : "") +
            html_fact("Matched", matching_text(r)) + html_fact("Margin", margin_text(r)) +
            html_fact("Covered", r.covered) + html_fact("Amplified", amplifier_text(r)) +
-           html_fact("Passes without", cure_text(r.cure));
+           html_fact("Passes without", cure_text(r.cure)) + html_fact("Unsupported", unsupported_text(r));
   for (const std::string& warning : r.warnings) facts += html_fact("Warning", warning);
   if (r.intermittent) facts += html_fact("Intermittent", "two runs of one region disagreed");
   if (r.healed)
     facts += r.healed->passed() ? html_fact("Proof", proof_text(r))
                                 : html_fact("Healed graph", outcome_text(graph, *r.healed));
+  for (const std::string& body : r.bodies) facts += html_fact("Inside", printable(body));
   if (r.smallest_failing) facts += html_fact("Smallest failing", nodes_text(graph, r.smallest_failing->region->ops));
   for (const error_source& source : first_few(r.drift, 10))
-    facts += html_fact("Source of error", node_text(graph, source.node) + " adds " + brief(source.added) + ", " +
-                                              brief(100 * source.share) + "% of the outputs' error");
+    facts += html_fact("Source of error", node_text(graph, source.node) + place_text(r, source.node) + " adds " +
+                                              brief(source.added) + ", " + brief(100 * source.share) +
+                                              "% of the outputs' error");
   for (const error_source& source : first_few(r.harmless, 5))
     facts += html_fact("Harmless", node_text(graph, source.node));
   for (const doubt& suspect : first_few(r.doubts, 5)) facts += html_fact("Doubt", doubt_text(graph, suspect));

@@ -74,6 +74,9 @@ class report_writer {
     if (!r.stopped.empty()) out["stopped"] = r.stopped;
     if (!r.obstacle.empty()) out["obstacle"] = r.obstacle;
     if (!r.warnings.empty()) out["warnings"] = r.warnings;
+    for (const auto& [type, count] : unsupported_by_type(r))
+      out["unsupported"].push_back({{"op", type}, {"count", count}});
+    if (!r.bodies.empty()) out["bodies"] = r.bodies;
     out["culprits"] = each(r.culprits);
     for (std::size_t i = 0; i < r.summaries.size(); ++i) {
       json& entry = out["culprits"][i];
@@ -119,7 +122,11 @@ class report_writer {
     return {{"name", graph.name(n)}, {"op", graph.op(n)}, {"outputs", std::move(outputs)}};
   }
 
-  [[nodiscard]] json of(node_id n) const { return node_in(graph_, n); }
+  [[nodiscard]] json of(node_id n) const {
+    json out = node_in(graph_, n);
+    if (report_.inside.contains(n)) out["inside"] = report_.inside.at(n);
+    return out;
+  }
 
   [[nodiscard]] json of(const outcome& result) const {
     json out{{"status", to_string(result.kind)}, {"score", number_json(result.score)}};

@@ -24,13 +24,14 @@ struct failing_case {
 };
 
 /// Calls `write(failing_case)` for each culprit, and for the smallest failing region if there is one. Its folder is
-/// new and empty, and is removed if `write` throws.
+/// new and empty, and is removed if `write` throws. `earlier` counts the reproducers that the folder has from other
+/// reports.
 template <graph G, class T, detail::value_list Inputs>
 void for_each_failing_case(const std::filesystem::path& folder, const indexed_graph<G>& whole, const Inputs& inputs,
                            const report& r, const any_backend<G, T>& reference, const bundle_label& common,
-                           const auto& write) {
+                           const auto& write, std::size_t earlier = 0) {
   if (whole.index().node_count() != r.graph->node_count()) throw bad_input("the report is of another graph");
-  check_bundle_folder(folder);
+  if (earlier == 0) check_bundle_folder(folder);
   const auto exposing_all = [&](const region<G>& part, arguments<T> given) {
     std::vector<T> results = reference.run(region<G>(whole, detail::fully_exposed(whole.index(), part.ids())), given);
     while (results.size() > part.outputs().size()) results.pop_back();
@@ -52,7 +53,7 @@ void for_each_failing_case(const std::filesystem::path& folder, const indexed_gr
     if (is_empty(out.folder)) remove(out.folder);
   };
   for (std::size_t i = 0; i < r.culprits.size(); ++i)
-    take(std::to_string(i + 1), &r.culprits[i], r.culprits[i].evidence);
+    take(std::to_string(earlier + i + 1), &r.culprits[i], r.culprits[i].evidence);
   if (r.smallest_failing) take("unexplained", nullptr, *r.smallest_failing);
 }
 

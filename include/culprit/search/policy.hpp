@@ -83,6 +83,7 @@ struct findings {
   std::vector<doubt> doubts;
   std::string obstacle;  ///< as in `report`
   std::optional<amplification> amplifier;
+  std::vector<node_id> unsupported;  ///< as in `report`
 
   /// Names every op of a failing probe. `find` narrows them to those that the failure needs.
   void blame(const outcome& evidence) { culprits.push_back({evidence.region->ops, evidence}); }

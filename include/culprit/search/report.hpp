@@ -3,6 +3,7 @@
 #include <array>
 #include <culprit/graph/plan.hpp>
 #include <culprit/search/policy.hpp>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -110,6 +111,10 @@ struct report {
   std::optional<amplification> amplifier;  ///< of a drift, if one op stands out
   std::string covered;                     ///< what a clean verdict rests on; a tool may add to it
   bool reference_exposed = false;          ///< the reference is right only with all its values exposed
+  std::vector<node_id> unsupported;        ///< ops that the candidate refuses, and that the plan has on the reference
+  /// After `with_bodies`: the names of the nodes that hold a node, outermost first, and a sentence on each body.
+  std::map<node_id, std::vector<std::string>> inside;
+  std::vector<std::string> bodies;
 
   /// True if the verdict is `clean`, so that a test can check it.
   explicit operator bool() const { return verdict == verdict::clean; }

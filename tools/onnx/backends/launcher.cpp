@@ -6,6 +6,7 @@
 #include <iomanip>
 #include <sstream>
 
+#include "backends/named.hpp"
 #include "backends/transport.hpp"
 
 namespace tool {
@@ -21,7 +22,10 @@ struct backend_order : backend_setup {
   [[nodiscard]] std::string text() const {
     std::ostringstream out;
     out << std::quoted(name) << ' ' << keeps_freed_memory << ' ' << weights_folder << ' ' << samples;
-    for (const std::string& library : custom_ops) out << ' ' << fs::absolute(library);
+    for (const auto* list : {&custom_ops, &command, &optimizations}) {
+      out << ' ' << list->size();
+      for (const std::string& word : *list) out << ' ' << std::quoted(word);
+    }
     return out.str();
   }
 
@@ -29,7 +33,11 @@ struct backend_order : backend_setup {
     backend_order out;
     std::istringstream words(text);
     words >> std::quoted(out.name) >> out.keeps_freed_memory >> out.weights_folder >> out.samples;
-    for (std::string library; words >> std::quoted(library);) out.custom_ops.push_back(library);
+    for (auto* list : {&out.custom_ops, &out.command, &out.optimizations}) {
+      std::size_t count = 0;
+      words >> count;
+      while (list->size() < count) words >> std::quoted(list->emplace_back());
+    }
     return out;
   }
 };
@@ -84,6 +92,11 @@ struct sample_by_sample_afresh {
     }
     return out;
   }
+
+  [[nodiscard]] std::vector<std::string> passes() const { return all.passes(); }
+  [[nodiscard]] sample_by_sample_afresh without(const std::vector<std::string>& names) const {
+    return {all.without(names), one.without(names), count};
+  }
 };
 
 model one_relu() {
@@ -114,8 +127,14 @@ backend launcher::start(const std::string& name, const worker_request& limits, c
 batch_backend launcher::start_on_samples(std::size_t count, const std::string& name, const worker_request& limits,
                                          const fs::path& scratch) const {
   const backend_kind& kind = kind_of(name);
-  backend_order order{{name, limits.custom_ops}, limits.keeps_freed_memory && kind.is_onnxruntime, count};
-  static_cast<void>(kind.make(order));
+  backend_order order{{name}, limits.keeps_freed_memory && kind.is_onnxruntime, count};
+  for (const std::string& library : limits.custom_ops) order.custom_ops.push_back(fs::absolute(library));
+  if (kind.is_named) {
+    const runtime_facts& facts = facts_of(name, limits.precision);
+    std::tie(order.command, order.optimizations) = std::tie(facts.command, facts.optimizations);
+  } else {
+    static_cast<void>(kind.make(order));
+  }
   if (kind.is_command() && !shelves_.contains(name)) shelves_[name] = workers_.scratch(scratch);
   if (kind.is_command()) order.weights_folder = *shelves_[name];
   batch_backend all = workers_.backend(order.text(), {std::chrono::duration<double>(limits.timeout), limits.memory_cap,
@@ -131,7 +150,7 @@ std::shared_ptr<const launcher> serve_if_worker(int argc, char** argv) {
 void check_not_broken(const backend& candidate) try {
   culprit::run(one_relu(), std::vector<value>{culprit::buffer(culprit::dtype::float32, {1, 1, 2, 2})}, candidate);
 } catch (const culprit::backend_error& failure) {
-  throw culprit::harness_error(std::string("the command fails on every model, even a single Relu: ") + failure.what());
+  throw culprit::harness_error(std::string("the runner fails on every model, even a single Relu: ") + failure.what());
 } catch (const culprit::unsupported&) {
   return;
 }

@@ -2,27 +2,19 @@
 
 #include <culprit/adapt/onnx/command.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
+#include <regex>
 
 #ifndef CULPRIT_WITHOUT_OPENCV
 #include <culprit/adapt/onnx/opencv.hpp>
 #endif
 
+#include "backends/named.hpp"
 #include "common/text.hpp"
 
 namespace tool {
 namespace {
 
 namespace fs = std::filesystem;
-
-#ifdef CULPRIT_WITHOUT_OPENCV
-backend make_opencv(const backend_setup&) {
-  throw culprit::bad_input("this build has no OpenCV; expected another backend, or the tool that ./dev onnx builds");
-}
-std::string opencv_version(const std::string&) { return "none"; }
-#else
-backend make_opencv(const backend_setup&) { return culprit::onnx::opencv{}; }
-std::string opencv_version(const std::string&) { return cv::getVersionString(); }
-#endif
 
 std::string ort_version(const std::string&) { return Ort::GetVersionString(); }
 
@@ -59,7 +51,11 @@ constexpr std::array backends{
                  .version = ort_version,
                  .is_onnxruntime = true,
                  .rounds_to_half = true},
-    backend_kind{"opencv", make_opencv, opencv_version, "opencv"},
+
+#ifndef CULPRIT_WITHOUT_OPENCV
+    backend_kind{"opencv", [](const auto&) -> backend { return culprit::onnx::opencv{}; },
+                 [](const auto&) { return cv::getVersionString(); }, "opencv"},
+#endif
     backend_kind{"cmd:", [](const auto& s) -> backend { return command_in(s); }, program_version, "runner"},
     backend_kind{.name = "serve:",
                  .make = [](const auto& s) -> backend { return culprit::onnx::server(command_in(s)); },
@@ -71,13 +67,18 @@ constexpr std::array backends{
 }  // namespace
 
 const backend_kind& kind_of(const std::string& name) {
-  std::string known;
+  static constexpr backend_kind named{
+      .name = "a named runtime", .make = make_named, .version = version_of_named, .stays_up = true, .is_named = true};
   for (const backend_kind& kind : backends) {
     if (kind.is_command() ? name.starts_with(kind.name) : name == kind.name) return kind;
-    known += known.empty() ? "" : &kind == &backends.back() ? " or " : ", ";
-    known.append(kind.name).append(kind.is_command() ? "PROGRAM" : "");
   }
-  throw culprit::bad_input("there is no backend " + in_quotes(name) + "; expected " + known);
+  if (std::ranges::count(named_runtimes, family_of(name)) > 0 &&
+      std::regex_match(name, std::regex(R"([a-z-]+(:[\w.]+)?(==\d[\w.]*)?)")))
+    return named;
+  std::string known;
+  for (const char* each : named_runtimes) known.append(each).append(", ");
+  throw culprit::bad_input("there is no backend " + in_quotes(name) + "; expected " + known +
+                           "ort-fp16, ort:PROVIDER, NAME==VERSION, cmd:PROGRAM or serve:PROGRAM");
 }
 
 }  // namespace tool

@@ -13,6 +13,7 @@ struct backend_setup {
   std::string name{};
   std::vector<std::string> custom_ops{};
   std::filesystem::path weights_folder{};
+  std::vector<std::string> command{}, optimizations{};  ///< of a named runtime
 };
 
 /// A row of the table of backends.
@@ -24,8 +25,10 @@ struct backend_kind {
   bool is_onnxruntime = false;                      ///< it is given symbolic sizes, and its precision is known
   bool rounds_to_half = false;
   bool stays_up = false;  ///< between runs
+  bool is_named = false;  ///< it runs behind the Python runner
 
   [[nodiscard]] bool is_command() const { return name.ends_with(':'); }
+  [[nodiscard]] bool is_program() const { return is_named || is_command(); }
 };
 
 /// Throws bad_input for an unknown name.

@@ -4,7 +4,7 @@
 #include <culprit/adapt/onnx/random_inputs.hpp>
 #include <culprit/store/printed.hpp>
 
-#include "advice.hpp"
+#include "common/shell.hpp"
 
 namespace tool {
 namespace {
@@ -77,11 +77,11 @@ class sample_maker {
   sample_maker(const model& m, const model& declared, const shape_map& shapes, const backend& reference)
       : model_(m), declared_(declared), shapes_(shapes), reference_(reference) {}
 
-  void make(sample_set& out, std::uint64_t seed) {
-    seed_ = seed;
+  void make(sample_set& out, const find_request& request) {
+    seed_ = request.seed;
     const input_style plain = with_telling_floats(first_that_runs());
     add(out, plain);
-    if (model_.inputs().empty()) return;
+    if (model_.inputs().empty() || !request.has_time()) return;
     ++seed_;
     const input_style rich = enriched(plain, out.warnings);
     add(out, with_telling_floats(rich));
@@ -225,7 +225,7 @@ sample_set made_samples(const model& m, const model* second, const find_request&
               {inputs_from_signature(m, *request.signature, shapes, request.seed + number), {}});
   } else {
     sample_maker(m, second != nullptr && shapes.empty() ? with_sizes_of(m, *second) : m, shapes, reference)
-        .make(out, request.seed);
+        .make(out, request);
   }
   return out;
 }

@@ -15,12 +15,18 @@ void sample_set::add(std::string name, culprit::onnx::input_set one) {
   }
 }
 
-sample_set samples_for(const model& m, const model* second, const launcher& runtimes, const find_request& request) {
-  if (request.inputs.empty()) {
-    worker_request limits = request.worker;
-    limits.memory_cap = 0;
-    return made_samples(m, second, request, runtimes.start(request.reference, limits, request.scratch()));
+sample_set sample_set::those(const std::function<bool(std::size_t)>& is_chosen) const {
+  sample_set out;
+  for (std::size_t i = 0; i < size(); ++i) {
+    if (is_chosen(i)) out.add(names[i], {at(i), {}});
   }
+  return out;
+}
+
+sample_set samples_for(const model& m, const model* second, const launcher& runtimes, const find_request& request) {
+  if (request.inputs.empty())
+    return made_samples(m, second, request,
+                        runtimes.start(request.reference, request.for_reference(), request.scratch()));
   sample_set out;
   std::vector<fs::path> unused;
   for (const fs::path& given : request.inputs) {

@@ -18,6 +18,9 @@ struct sample_set {
   [[nodiscard]] std::size_t size() const { return names.size(); }
   [[nodiscard]] std::vector<value> at(std::size_t number) const { return sample_of(values, number); }
 
+  /// The samples whose numbers are chosen.
+  [[nodiscard]] sample_set those(const std::function<bool(std::size_t)>& is_chosen) const;
+
  private:
   std::set<std::string> noted_;
 };

@@ -1,13 +1,62 @@
 #include "repair/fixed.hpp"
 
-#include <culprit/adapt/onnx/mixed_precision.hpp>
-#include <culprit/adapt/onnx/ort.hpp>
 #include <culprit/backend/run.hpp>
-#include <iostream>
 
 #include "common/paths.hpp"
 
 namespace tool {
+namespace {
+
+std::string with_default_options(const std::string& name) {
+  return name == "ort-fp16"              ? "ort"
+         : name.starts_with("ort-plain") ? "ort" + name.substr(std::strlen("ort-plain"))
+                                         : name;
+}
+
+}  // namespace
+
+inspector::inspector(const launcher& runtimes, const inquiry& asked, std::size_t samples)
+    : asked_(asked),
+      inputs_(asked.inputs.those([&](std::size_t i) { return i < samples; })),
+      expected_(culprit::run(asked.first, inputs_.values,
+                             runtimes.start_on_samples(samples, asked.request.reference, asked.request.for_reference(),
+                                                       asked.request.scratch()))),
+      compare_(asked.rules.for_search(inputs_)),
+      runtime_(runtimes.start_on_samples(samples, with_default_options(asked.request.candidate), asked.request.worker,
+                                         asked.request.scratch())) {}
+
+std::optional<std::string> inspector::failure_of(const model& made) const try {
+  const std::vector<batch> actual = asked_.pair ? run_as_second(*asked_.pair, made, inputs_.values, runtime_)
+                                                : culprit::run(made, inputs_.values, runtime_);
+  for (std::size_t i = 0; i < expected_.size(); ++i) {
+    const std::string& name = asked_.first.proto().graph().output(static_cast<int>(i)).name();
+    if (!asked_.pair && asked_.first.lists_as_input(name)) continue;
+    if (const auto figures = compare_.measure(expected_[i], actual[i], name); !figures)
+      return "in " + in_quotes(name) + ", " + to_string(figures);
+  }
+  return std::nullopt;
+} catch (const culprit::harness_error&) {
+  throw;
+} catch (const std::exception& failure) {
+  return failure.what();
+}
+
+double weight_of(const model& m) {
+  double bytes = 0;
+  const auto add = [&](const ::onnx::TensorProto& t) {
+    bytes += static_cast<double>(model::entry{.initializer = &t}.bytes());
+  };
+  for (const auto& t : m.proto().graph().initializer()) add(t);
+  for (const auto& top : m.proto().graph().node()) {
+    m.for_each_node(top, [&](const ::onnx::NodeProto& node) {
+      for (const auto& attribute : node.attribute()) {
+        if (attribute.has_t()) add(attribute.t());
+        for (const auto& t : attribute.g().initializer()) add(t);
+      }
+    });
+  }
+  return bytes;
+}
 
 void save_as_written(const model& m, const std::filesystem::path& file) {
   ::onnx::ModelProto proto = m.proto(), mark;
@@ -19,47 +68,6 @@ void save_as_written(const model& m, const std::filesystem::path& file) {
   // Messages that follow each other in a file are read as one.
   mark.add_metadata_props()->set_key(std::string(written_mark));
   std::ofstream(file, std::ios::binary | std::ios::app) << mark.SerializeAsString();
-}
-
-void write_fixed(const model& m, const sample_set& inputs, const batch_backend& reference,
-                 const culprit::comparator<batch>& compare, const culprit::fallback_plan& plan,
-                 const std::filesystem::path& file) {
-  using culprit::onnx::half_style;
-  const std::vector<batch> expected = culprit::run(m, inputs.values, reference);
-  const auto passes = [&](const model& mixed) {
-    const std::vector<batch> actual = culprit::run(
-        mixed, inputs.values, culprit::on_samples(backend(culprit::onnx::ort{.optimize = false}), inputs.size()));
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const std::string& name = m.proto().graph().output(static_cast<int>(i)).name();
-      if (!m.lists_as_input(name) && !compare.accepts(expected[i], actual[i], name)) return false;
-    }
-    return true;
-  };
-  for (const half_style style : {half_style::native, half_style::storage}) {
-    const model mixed = culprit::onnx::mixed_precision(m, plan, style);
-    try {
-      if (!passes(mixed)) continue;
-    } catch (const std::exception&) {
-      // An op has no float16 kernel.
-      if (style == half_style::storage) throw;
-      continue;
-    }
-    save_as_written(mixed, file);
-    std::cout << "wrote " << file.string() << ": it passes, ";
-    if (mixed.entries().size() == m.entries().size()) {
-      std::cout << "but is unchanged: the plan leaves no float32 value to narrow\n";
-    } else {
-      std::cout << "in float16 " << (style == half_style::native ? "" : "storage ") << "except for "
-                << plan.ops_on(culprit::side::reference).size() << " of its "
-                << culprit::indexed_graph(m).index().ops().size() << " ops";
-
-      if (const auto count = culprit::onnx::ops_between_casts(mixed); count > 0 && style == half_style::native)
-        std::cout << ", and " << count << " more that compute in float32 between casts";
-      std::cout << '\n';
-    }
-    return;
-  }
-  throw culprit::error("the mixed-precision model does not pass, so " + file.string() + " was not written");
 }
 
 }  // namespace tool

@@ -1,9 +1,3 @@
-#include "repair/repair.hpp"
-
-#include <culprit/backend/run.hpp>
-#include <iostream>
-#include <nlohmann/json.hpp>
-
 #include "repair/fixed.hpp"
 #include "repair/splice.hpp"
 
@@ -11,6 +5,17 @@ namespace tool {
 namespace {
 
 using culprit::side;
+
+/// A piece that could be put back, in the model or in one of its bodies.
+struct spare {
+  const inquiry* owner;
+  std::uint32_t piece;
+  bool is_blamed, is_opened, is_narrowed;
+  double rank;  // the most promising has the least
+
+  bool operator==(const spare&) const = default;
+};
+using spare_list = std::vector<spare>;
 
 double bytes_of_constants(const culprit::indexed_graph<model>& whole, const std::vector<culprit::node_id>& ops) {
   double bytes = 0;
@@ -20,178 +25,170 @@ double bytes_of_constants(const culprit::indexed_graph<model>& whole, const std:
   return bytes;
 }
 
-double bytes_of_constants(const culprit::indexed_graph<model>& whole) {
-  return bytes_of_constants(whole, {whole.index().ops().begin(), whole.index().ops().end()});
+/// `share` is the part of the outputs' error that comes from this graph. A piece that adds `quarter` bytes counts as
+/// two.
+void list_spares(const inquiry& asked, double share, double quarter, spare_list& out) {
+  const model_pair& pair = *asked.pair;
+  const std::vector<culprit::node_id> planned = asked.own.plan.ops_on(side::reference);
+  const culprit::by_side<std::vector<precision>> at{narrowest_at(pair.first), narrowest_at(pair.second)};
+  for (const culprit::node_id n : asked.pieces->index().ops()) {
+    const std::uint32_t piece = asked.pieces->handle(n);
+    const auto& ops = pair.pieces.pieces[piece].ops;
+    const auto narrowest = [&](side s) {
+      precision lowest = precision::full;
+      for (const culprit::node_id op : ops[s]) lowest = std::max(lowest, at[s][to_index(op)]);
+      return lowest;
+    };
+    const auto blames_it = [&](const culprit::finding& found) {
+      return std::ranges::count(found.nodes, n) > 0 && asked.still_blames(found);
+    };
+    spare next{&asked,
+               piece,
+               std::ranges::any_of(asked.own.culprits, blames_it),
+               std::ranges::count(asked.bodies, n, &inquiry::body::holder) > 0,
+               narrowest(side::candidate) > narrowest(side::reference),
+               std::ranges::binary_search(planned, n) ? 0.0 : 1.0};
+    const double harm = asked.harm.contains(piece) ? asked.harm.at(piece) : 1;
+    if (next.is_opened) {
+      next.rank = 2;
+    } else if (asked.harm.contains(piece)) {
+      const double growth = bytes_of_constants(pair.first, ops.first) - bytes_of_constants(pair.second, ops.second);
+      next.rank = -share * harm / (1 + std::max(0.0, growth) / quarter);
+    }
+    out.push_back(next);
+    for (const inquiry::body& body : asked.bodies) {
+      if (body.holder == n) list_spares(*body.inner, share * harm, quarter, out);
+    }
+  }
 }
 
-piece_list with(piece_list pieces, std::span<const std::uint32_t> more) {
-  pieces.insert(pieces.end(), more.begin(), more.end());
-  return pieces;
+/// Nothing if none of them lies in this graph. `used` gets those that no chosen holder covers.
+std::optional<model> with_spares(const inquiry& asked, const spare_list& chosen, spare_list& used) {
+  const std::size_t before = used.size();
+  piece_list own;
+  for (const spare& each : chosen) {
+    if (each.owner == &asked) own.push_back(used.emplace_back(each).piece);
+  }
+  model second = *asked.second;
+  for (const inquiry::body& body : asked.bodies) {
+    if (std::ranges::count(own, asked.pieces->handle(body.holder)) > 0) continue;
+    if (const std::optional<model> inner = with_spares(*body.inner, chosen, used))
+      second = with_body(second, body.place, *inner);
+  }
+  return used.size() == before ? std::nullopt : std::optional(splice(*asked.pair, second, own));
+}
+
+/// Chooses the pieces to put back. Every choice is judged by running that model.
+class chooser {
+ public:
+  chooser(const inquiry& done, const spare_list& all, const inspector& judge) : done_(done), judge_(judge) {
+    for (const spare& each : all) (each.is_blamed ? blamed_ : order_).push_back(each);
+    std::ranges::stable_sort(order_, {}, &spare::rank);
+  }
+
+  /// If the time runs out, the smallest choice that has passed.
+  std::optional<spare_list> choose() {
+    const auto is_enough = [&](std::size_t length) {
+      spare_list chosen = blamed_;
+      chosen.insert(chosen.end(), order_.begin(), order_.begin() + static_cast<std::ptrdiff_t>(length));
+      return passes(std::move(chosen));
+    };
+    std::size_t low = 0, high = 0;
+    for (; !is_enough(high); high = std::min(2 * high + 1, order_.size())) {
+      if (high == order_.size()) return std::nullopt;
+      low = high + 1;
+    }
+    static_cast<void>(culprit::first_where(low, high, is_enough));
+    constexpr std::size_t most_tries = 64;
+    const std::size_t chunk = (best_.size() + most_tries - 1) / most_tries;
+    for (std::size_t end = best_.size(); end > 0; end -= std::min(end, chunk)) {
+      spare_list rest = best_;
+      rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(end - std::min(end, chunk)),
+                 rest.begin() + static_cast<std::ptrdiff_t>(end));
+      if (!rest.empty()) passes(std::move(rest));
+    }
+    return best_;
+  }
+
+  std::string last_failure;
+
+ private:
+  bool passes(spare_list chosen) {
+    // The rest of the time is for checking and writing the model.
+    const find_request& request = done_.request;
+    if (is_interrupted() || (request.max_seconds && request.elapsed().count() > 0.9 * *request.max_seconds))
+      return last_failure = "the time ran out", false;
+    try {
+      spare_list used;
+      const std::optional<std::string> failure =
+          judge_.failure_of(with_spares(done_, chosen, used).value_or(*done_.second));
+      if (failure) return last_failure = *failure, false;
+    } catch (const culprit::bad_input& problem) {
+      return last_failure = problem.what(), false;
+    }
+    best_ = std::move(chosen);
+    return true;
+  }
+
+  const inquiry& done_;
+  const inspector& judge_;
+  spare_list blamed_, order_, best_;
+};
+
+/// Whether nothing is left of what the tool was used for: no piece at all, or none of those that it made narrower.
+bool undoes_all(const inquiry& asked, const spare_list& all, const spare_list& used, bool only_narrowed) {
+  return std::ranges::all_of(all, [&](const spare& each) {
+    if (each.owner != &asked || std::ranges::count(used, each) > 0) return true;
+    const auto is_undone = [&](const inquiry::body& body) {
+      return asked.pieces->handle(body.holder) != each.piece || undoes_all(*body.inner, all, used, only_narrowed);
+    };
+    return each.is_opened ? std::ranges::all_of(asked.bodies, is_undone) : only_narrowed && !each.is_narrowed;
+  });
+}
+
+fixed_model write_choice(const inquiry& done, const spare_list& all, const spare_list& chosen, std::size_t held_out) {
+  spare_list used;
+  const std::optional<model> repaired = with_spares(done, chosen, used);
+  if (!repaired) return {false, "the second model passes as it is"};
+  if (undoes_all(done, all, used, std::ranges::any_of(all, &spare::is_narrowed)))
+    return {false, "it passes only with all of the first model put back, so use that one"};
+  save_as_written(*repaired, *done.request.fixed);
+  const std::size_t samples = done.inputs.size();
+  fixed_model out{true,
+                  "it passes with default options on " + count_of(samples, "sample") +
+                      (samples == 1    ? ""
+                       : held_out == 0 ? ", none of which could be held out"
+                                       : ", " + std::to_string(held_out) + " of them held out") +
+                      ", with " + count_of(used.size(), "piece") + " of the first model put back and " +
+                      rounded((1 + weight_of(*repaired)) / (1 + weight_of(*done.second))) + " times the weights",
+                  held_out};
+  std::set<std::string> named;
+  for (const spare& each : used) {
+    const model_pair& pair = *each.owner->pair;
+    for (const culprit::node_id n : pair.pieces.pieces[each.piece].ops.first) {
+      if (named.insert(pair.first.index().name(n)).second) out.restored.push_back(pair.first.index().name(n));
+    }
+  }
+  return out;
 }
 
 }  // namespace
 
-repairer::repairer(const model_pair& pair, const culprit::indexed_graph<pairing>& whole, const subject& hunted,
-                   const culprit::report& found)
-    : pair_(pair), whole_(whole), hunted_(hunted), found_(found), compare_(hunted.rules.for_search(hunted.inputs)) {
-  std::set<std::uint32_t> blamed;
-  for (const culprit::finding& culprit : found.culprits)
-    std::ranges::copy(whole.handles(culprit.nodes), std::inserter(blamed, blamed.end()));
-  blamed_.assign(blamed.begin(), blamed.end());
-  others_ = whole.handles(whole.index().ops());
-  std::erase_if(others_, [&](std::uint32_t piece) { return std::ranges::binary_search(blamed_, piece); });
-  // Until they are measured, the estimates of the search stand in.
-  for (const culprit::traced_error& point : found.error_path) {
-    if (point.added > 0) harm_[whole.handle(point.node)] = 1e-6 * std::min(point.added * point.added, 1.0);
+fixed_model write_repaired(const launcher& runtimes, const inquiry& done) {
+  spare_list all;
+  list_spares(done, 1, std::max(1.0, weight_of(*done.second) / 4), all);
+  const std::size_t samples = done.inputs.size();
+  // A choice that fails on those that were held out is made again, with half of them.
+  for (std::size_t held_out = samples < 2 ? 0 : (samples + 3) / 4;; held_out /= 2) {
+    const inspector judge(runtimes, done, samples - held_out);
+    chooser search(done, all, judge);
+    const std::optional<spare_list> chosen = search.choose();
+    if (!chosen) return {false, "no repaired model was seen to pass: " + search.last_failure};
+    spare_list used;
+    if (held_out == 0 ||
+        !inspector(runtimes, done, samples).failure_of(with_spares(done, *chosen, used).value_or(*done.second)))
+      return write_choice(done, all, *chosen, held_out);
   }
-  for (const culprit::error_source& source : found.drift) harm_[whole.handle(source.node)] += source.share;
-  for (const std::uint32_t piece : blamed_) harm_.erase(piece);
-}
-
-const std::vector<batch>& repairer::expected() {
-  if (!expected_) expected_ = culprit::run(pair_.first.graph(), hunted_.inputs.values, hunted_.reference);
-  return *expected_;
-}
-
-std::vector<batch> repairer::run_with(const piece_list& restored, const batch_backend& runtime) const {
-  const model spliced = splice(pair_, restored);
-  const auto ends = std::span(pair_.pieces.matches);
-  std::map<std::string, batch> given;
-  for (std::size_t i = 0; i < pair_.pieces.input_count; ++i) {
-    const bool is_dropped = ends[i].value.second == culprit::no_value;
-
-    given[is_dropped ? pair_.first.handle(ends[i].value.first) : pair_.second.handle(ends[i].value.second)] =
-        as_in_second(hunted_.inputs.values[i], ends[i]);
-  }
-  std::vector<batch> inputs, out;
-  for (const auto* input : spliced.inputs()) inputs.push_back(given.at(input->name()));
-  const std::vector<batch> results = culprit::run(spliced, inputs, runtime);
-  const auto returned = pair_.second.index().outputs();
-  for (const auto& output : ends.subspan(pair_.pieces.input_count, pair_.pieces.output_count))
-    out.push_back(
-        results.at(static_cast<std::size_t>(std::ranges::find(returned, output.value.second) - returned.begin())));
-  return out;
-}
-
-bool repairer::passes(const piece_list& restored) {
-  const std::vector<batch>& right = expected();
-  try {
-    const std::vector<batch> actual = run_with(restored, hunted_.candidate);
-    for (std::size_t i = 0; i < right.size(); ++i) {
-      const std::string& name = pair_.first.graph().proto().graph().output(static_cast<int>(i)).name();
-      if (const auto figures = compare_.measure(right[i], actual[i], name); !figures)
-        return last_failure_ = to_string(figures), false;
-    }
-  } catch (const culprit::harness_error&) {
-    throw;
-  } catch (const std::exception& failure) {
-    last_failure_ = failure.what();
-    return false;
-  }
-  return true;
-}
-
-void repairer::rank_by_measure(std::vector<culprit::error_source>& ranking) {
-  constexpr std::size_t most = 64;
-  piece_list likely;
-  for (const auto& entry : harm_) likely.push_back(entry.first);
-  std::ranges::stable_sort(likely, {}, [&](std::uint32_t piece) { return -harm_[piece]; });
-  likely.resize(std::min(likely.size(), most));
-  const std::vector<batch>& right = expected();
-  std::map<std::uint32_t, double> measured;
-  double total = 0;
-  try {
-    for (const std::uint32_t piece : likely) {
-      piece_list rest = with(others_, blamed_);
-      std::erase(rest, piece);
-      const std::vector<batch> actual = run_with(rest, hunted_.reference);
-      for (std::size_t i = 0; i < right.size(); ++i) {
-        for (std::size_t sample = 0; sample < hunted_.inputs.size(); ++sample) {
-          const auto figures =
-              culprit::compare(right[i].each[sample], actual[i].each[sample], culprit::rules::nmse{1, true});
-          measured[piece] += figures.passed ? figures.nmse : 1;
-        }
-      }
-      total += measured[piece];
-    }
-  } catch (const culprit::harness_error&) {
-    if (is_interrupted()) return;
-    throw;
-  } catch (const std::exception& failure) {
-    return note(std::string("the ranking is an estimate, since the two models cannot be spliced: ") + failure.what());
-  }
-  if (total == 0) return;
-  for (auto& [piece, harm] : harm_) harm = measured.contains(piece) ? measured[piece] / total : 1e-9 * harm;
-  // Not the trace's figures: behind a culprit, those are of values that a sound layer clips.
-  const auto comparisons = static_cast<double>(right.size() * hunted_.inputs.size());
-  ranking.clear();
-  for (const culprit::node_id n : whole_.index().ops()) {
-    const std::uint32_t piece = whole_.handle(n);
-    if (measured.contains(piece)) ranking.push_back({n, std::sqrt(measured[piece] / comparisons), harm_[piece]});
-  }
-  std::ranges::stable_sort(ranking, std::greater(), &culprit::error_source::share);
-}
-
-piece_list repairer::in_order_of_promise() const {
-  // A piece that makes the model a quarter larger counts as two.
-  const double quarter = std::max(1.0, bytes_of_constants(pair_.second) / 4);
-  const piece_list planned = whole_.handles(found_.plan.ops_on(side::reference));
-  const std::unordered_set<std::uint32_t> is_planned(planned.begin(), planned.end());
-  piece_list order = others_;
-  std::ranges::stable_sort(order, {}, [&](std::uint32_t piece) {
-    if (!harm_.contains(piece)) return is_planned.contains(piece) ? 0.0 : 1.0;
-    const auto& ops = pair_.pieces.pieces[piece].ops;
-    const double growth = bytes_of_constants(pair_.first, ops.first) - bytes_of_constants(pair_.second, ops.second);
-    return -harm_.at(piece) / (1 + std::max(0.0, growth) / quarter);
-  });
-  return order;
-}
-
-std::optional<piece_list> repairer::choose() {
-  const piece_list order = in_order_of_promise();
-  const auto is_enough = [&](std::size_t length) { return passes(with(blamed_, std::span(order).first(length))); };
-  std::size_t low = 0, high = 0;
-  for (; !is_enough(high); high = std::min(2 * high + 1, order.size())) {
-    if (high == order.size()) return std::nullopt;
-    low = high + 1;
-  }
-  const auto lengths = std::views::iota(low, high);
-  const auto too_short = std::ranges::partition_point(lengths, std::not_fn(is_enough)) - lengths.begin();
-  piece_list chosen = with(blamed_, std::span(order).first(low + static_cast<std::size_t>(too_short)));
-  constexpr std::size_t most_tries = 64;
-  const std::size_t chunk = (chosen.size() + most_tries - 1) / most_tries;
-  for (std::size_t end = chosen.size(); end > 0; end -= std::min(end, chunk)) {
-    piece_list rest = chosen;
-    rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(end - std::min(end, chunk)),
-               rest.begin() + static_cast<std::ptrdiff_t>(end));
-    if (!rest.empty() && passes(rest)) chosen = std::move(rest);
-  }
-  return chosen;
-}
-
-void repairer::write(const std::filesystem::path& file) {
-  const std::optional<piece_list> chosen = choose();
-  if (!chosen) {
-    return note("no repaired model passes, so " + file.string() +
-                " was not written; the two models may need the same opset: " + culprit::printable(last_failure_));
-  }
-  const model repaired = splice(pair_, *chosen);
-  save_as_written(repaired, file);
-  const double growth =
-      (1 + bytes_of_constants(culprit::indexed_graph(repaired))) / (1 + bytes_of_constants(pair_.second));
-  std::cout << "wrote " << file.string() << ": it passes on " << count_of(hunted_.inputs.size(), "sample");
-  if (chosen->empty()) {
-    std::cout << ", and needed no repair\n";
-    return;
-  }
-  std::cout << ", with " << count_of(chosen->size(), "piece") << " of the first model put back and " << rounded(growth)
-            << " times the weights\n";
-  std::vector<std::string> names;
-  for (const culprit::node_id n : pair_.pieces.ops_of(*chosen, side::reference))
-    names.push_back(pair_.first.index().name(n));
-  if (!names.empty())
-    std::cout << "for a converter: nodes_to_exclude = node_block_list = "
-              << nlohmann::json(names).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';
 }
 
 }  // namespace tool

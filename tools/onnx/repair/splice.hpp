@@ -4,7 +4,8 @@
 
 namespace tool {
 
-/// The second model with these pieces of the first put back. Its weights stay in the two models' files.
-model splice(const model_pair& pair, const piece_list& restored);
+/// `second` with these pieces of the first model put back. It is the pair's own, or that with other bodies. The weights
+/// stay in the two models' files.
+model splice(const model_pair& pair, const model& second, const piece_list& restored);
 
 }  // namespace tool

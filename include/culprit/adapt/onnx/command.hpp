@@ -7,6 +7,12 @@
 
 namespace culprit::onnx {
 
+/// The Python that runs runners and scripts.
+inline std::string python_program() {
+  const char* chosen = std::getenv("CULPRIT_PYTHON");
+  return chosen != nullptr ? chosen : "python3";
+}
+
 /// Any runtime, behind a program: `PROGRAM ARG... MODEL.onnx INPUT_DIR OUTPUT_DIR`, with no shell. The
 /// folders hold 0.npy, 1.npy, ... in the order of the model's inputs and outputs. Exit status 0 is
 /// success, 77 is "not supported", and anything else the failure. Run it in a worker for a time-out.
@@ -61,11 +67,14 @@ class server {
         words_(std::move(program.words)),
         weights_folder_(std::move(program.weights_folder)) {}
 
-  /// Not from two threads at once.
-  std::vector<value> operator()(const region<model>& r, arguments<value> inputs) {
+  /// Not from two threads at once. `more` goes on the request's line, after the paths.
+  std::vector<value> operator()(const region<model>& r, arguments<value> inputs,
+                                const std::vector<std::string>& more = {}) const {
     return detail::exchange(r, inputs, weights_folder_).through([&](const auto& paths) {
       const auto has_results = [&] { return !std::filesystem::is_empty(paths.back()); };
-      return detail::without_secrets(program_->ask(paths, has_results), words_);
+      std::vector<std::string> request = paths;
+      detail::append(request, more);
+      return detail::without_secrets(program_->ask(request, has_results), words_);
     });
   }
 

@@ -34,8 +34,7 @@ class half_rewriter {
     for (std::size_t id = 0; id < whole.index().node_count(); ++id) {
       const auto n = static_cast<node_id>(id);
       const onnx::model::entry& e = source_.entries()[whole.handle(n)];
-      if (e.initializer != nullptr && !source_.lists_as_input(e.initializer->name()))
-        weights_[e.initializer->name()] = e.initializer;
+      if (e.tensor() != nullptr && !source_.lists_as_input(e.outputs.front())) weights_[e.outputs.front()] = e.tensor();
       if (e.node != nullptr) add(e, ranges::binary_search(narrow, n));
     }
     for (const auto& output : source_.proto().graph().output()) wide(output.name());

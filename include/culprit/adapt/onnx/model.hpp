@@ -146,6 +146,12 @@ class model {
     detail::visit_nested(node, header(), visit);
   }
 
+  /// The local function that a node calls, with that call's attributes.
+  [[nodiscard]] std::optional<::onnx::FunctionProto> function_called_by(const ::onnx::NodeProto& node) const {
+    const ::onnx::FunctionProto* called = detail::function_of(node, header());
+    return called == nullptr ? std::nullopt : std::optional(detail::specialized(*called, node));
+  }
+
   /// Whether an op's result follows a runtime's own stream of random numbers.
   [[nodiscard]] bool draws_numbers(const entry& e) const {
     if (e.node == nullptr || !detail::holds_random(*e.node, header())) return false;

@@ -18,12 +18,14 @@ class ort_fp16 {
   explicit ort_fp16(std::vector<std::string> custom_ops) { runtime_.custom_ops = std::move(custom_ops); }
 
   std::vector<value> operator()(const region<model>& r, arguments<value> inputs) {
+    if (r.ops().size() > 2 * window) return run_in_windows(r, inputs);
     return runtime_.run_if_supported(rounded(r, inputs), r.graph().data_folder());
   }
 
   /// Runs on values of the same shapes share a session. It refers to this object.
   [[nodiscard]] std::function<std::vector<value>(arguments<value>)> compile(const region<model>& r) {
     return [this, &r, kept = std::make_shared<detail::kept_session>()](arguments<value> inputs) {
+      if (r.ops().size() > 2 * window) return run_in_windows(r, inputs);
       kept->drop_unless_it_serves(cut(r, inputs), r);
       return runtime_.run_if_supported(rounded(r, inputs), r.graph().data_folder(), kept.get());
     };
@@ -41,6 +43,47 @@ class ort_fp16 {
   }
 
  private:
+  static constexpr std::size_t window = 1024;
+
+  /// ONNX Runtime's time to load a model grows faster than its size. Nothing is fused here, so cuts change no result.
+  std::vector<value> run_in_windows(const region<model>& r, arguments<value> inputs) {
+    const graph_index& index = r.whole().index();
+    const std::vector<node_id>& ops = r.ids().ops;
+    std::unordered_map<value_id, std::size_t> last_use;
+    for (std::size_t i = 0; i < ops.size(); ++i) {
+      for (const value_id v : index.inputs(ops[i])) last_use[v] = i;
+    }
+    for (const value_id v : r.ids().outputs) last_use[v] = ops.size();
+    std::unordered_map<value_id, value> live;
+    for (std::size_t i = 0; i < inputs.size(); ++i) live.emplace(r.ids().inputs[i], inputs[i]);
+    const auto run_part = [&](std::vector<node_id> members, std::vector<value_id> wanted) {
+      const region<model> part(r.whole(), std::move(members), std::move(wanted));
+      std::vector<value> given;
+      for (const value_id v : part.ids().inputs) given.push_back(live.at(v));
+      std::vector<value> results = runtime_.run_if_supported(rounded(part, lend(given)), r.graph().data_folder());
+      for (std::size_t i = 0; i < results.size(); ++i) live[part.ids().outputs[i]] = std::move(results[i]);
+    };
+    for (std::size_t begin = 0; begin < ops.size(); begin += window) {
+      const auto members = std::span(ops).subspan(begin, std::min(window, ops.size() - begin));
+      const auto is_needed_later = [&](value_id v) { return last_use[v] >= begin + members.size(); };
+      std::vector<value_id> wanted;
+      for (const node_id n : members)
+        std::ranges::copy_if(index.outputs(n), std::back_inserter(wanted), is_needed_later);
+      run_part({members.begin(), members.end()}, std::move(wanted));
+      for (const node_id n : members) {
+        for (const value_id v : index.inputs(n)) {
+          if (!is_needed_later(v)) live.erase(v);
+        }
+      }
+    }
+    std::vector<value> out;
+    for (const value_id v : r.ids().outputs) {
+      if (!live.contains(v)) run_part({}, {v});  // a constant
+      out.push_back(live.at(v));
+    }
+    return out;
+  }
+
   /// To round the rows that are taken from a table gives the same as to round all of it.
   static std::unordered_set<std::string> only_looked_up(const ::onnx::GraphProto& graph) {
     std::unordered_set<std::string> tables;

@@ -41,12 +41,18 @@ struct test_case {
 
 namespace culprit::detail {
 
+inline bool is_command(const std::string& backend) {
+  return backend.starts_with("cmd:") || backend.starts_with("serve:");
+}
+inline bool is_built_in_ort(const std::string& backend) {
+  return backend == "ort" || backend == "ort-plain" || backend == "ort-fp16";
+}
+
 /// Runs a test case's repro.py. Nothing if this machine's Python cannot try it.
 inline std::optional<bool> script_fails(const std::filesystem::path& folder, const std::string& candidate) try {
-  std::vector<std::string> line{"python3", "-B", absolute(folder / "repro.py")};
+  std::vector<std::string> line{onnx::python_program(), "-B", absolute(folder / "repro.py")};
   if (candidate.starts_with("serve:")) line.emplace_back("--serve");
-  if (const std::size_t colon = candidate.find(':'); colon != std::string::npos)
-    append(line, onnx::command::parse(candidate.substr(colon + 1)).words);
+  if (is_command(candidate)) append(line, onnx::command::parse(candidate.substr(candidate.find(':') + 1)).words);
   child_process script(line.front(), line);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   while (!script.has_ended() && std::chrono::steady_clock::now() < deadline) script.wait_briefly();
@@ -112,7 +118,7 @@ namespace culprit::onnx {
 
 /// Of "cmd:..." or "serve:...", only the protocol and the name of its script: a command line may hold secrets.
 inline std::string name_for_sending(const std::string& backend) {
-  if (!backend.starts_with("cmd:") && !backend.starts_with("serve:")) return backend;
+  if (!detail::is_command(backend)) return backend;
   const std::size_t start = backend.find(':') + 1;
   std::string script = "PROGRAM";
   for (const std::filesystem::path word : command::parse(backend.substr(start)).words) {
@@ -126,15 +132,16 @@ inline std::string name_for_sending(const std::string& backend) {
 inline void save_test_case(const std::filesystem::path& folder, const region<model>& r, arguments<const value> inputs,
                            const std::vector<value>& expected, bundle_label label, const outcome& failure = {}) {
   // As the candidate was given it.
-  cut_model piece = cut(r, inputs, label.candidate.starts_with("ort") ? input_shapes::declared : input_shapes::actual);
+  cut_model piece =
+      cut(r, inputs, detail::is_built_in_ort(label.candidate) ? input_shapes::declared : input_shapes::actual);
   detail::strip_for_sending(piece.proto);
   detail::declare_outputs(piece, expected);
   const std::vector<::onnx::ValueInfoProto> outputs(piece.proto.graph().output().begin(),
                                                     piece.proto.graph().output().end());
   label.framework = "onnx test case";
   label.outputs = outputs.size();
-  if (label.reference.starts_with("ort") || label.candidate.starts_with("ort"))
-    label.versions[label.candidate.starts_with("ort") ? "onnxruntime" : "onnxruntime, as the reference"] =
+  if (detail::is_built_in_ort(label.reference) || detail::is_built_in_ort(label.candidate))
+    label.versions[detail::is_built_in_ort(label.candidate) ? "onnxruntime" : "onnxruntime, as the reference"] =
         Ort::GetVersionString();
   label.reference = name_for_sending(label.reference);
   label.candidate = name_for_sending(label.candidate);
@@ -164,9 +171,10 @@ inline void save_test_case(const std::filesystem::path& folder, const region<mod
 
 /// Writes a failing case with the first sample on which it fails, and adds a report.md to paste into a bug report.
 /// `run_afresh(test case)` must run it in a fresh process. Its repro.py is run too, where Python has the packages.
+/// `files` has the text of further files, by name.
 inline reproducer save_test_case(const failing_case<model, samples<value>>& taken,
                                  const std::function<outcome(const test_case&)>& run_afresh,
-                                 const std::vector<std::string>& sample_names = {}) {
+                                 const std::vector<std::string>& sample_names = {}, const text_map& files = {}) {
   bundle_label label = taken.label;
   for (const auto& opset : taken.part.graph().header().opset_import())
     label.versions["opset " + (opset.domain().empty() ? "ai.onnx" : opset.domain())] = std::to_string(opset.version());
@@ -199,6 +207,7 @@ inline reproducer save_test_case(const failing_case<model, samples<value>>& take
   label.reproduces = out.reproduces;
   write(out.reproduces || count == 1 ? result : outcome());
   label = bundle_label::load(taken.folder, "onnx test case");
+  for (const auto& [name, text] : files) detail::write_file(taken.folder / name, text);
   detail::write_file(taken.folder / "report.md",
                      detail::bug_report(label, detail::listing<model, value>(taken.part, lend(inputs)), taken.culprit));
   // Outside a worker, nothing would bound the time or the memory of a crash or a hang.

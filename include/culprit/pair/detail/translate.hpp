@@ -47,6 +47,7 @@ class report_translator {
     }
     for (step& s : r.steps) translate(s.result);
     translate(r.plan);
+    translate(r.unsupported);
     r.graph = pair_.graph.first;
     r.matching = summary();
     return r;

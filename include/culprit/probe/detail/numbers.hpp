@@ -37,7 +37,7 @@ inline constexpr std::size_t drift_probes = 48;
 inline constexpr std::size_t healing_probes = 40;  // to get round refused cuts
 inline constexpr std::size_t passing_runs = 400;   // while waiting for a flaky fault
 inline constexpr std::size_t timing_rounds = 300;  // by then an op is too near the limit to tell
-inline constexpr std::size_t unsupported = 128;    // units that are set aside
+inline constexpr std::size_t unsupported = 128;    // units, or types of them, that bisection sets aside
 inline constexpr std::size_t unsupported_in_a_row = 8;
 
 }  // namespace thrift

@@ -28,6 +28,28 @@ inline std::string nodes_text(const graph_index& graph, std::span<const node_id>
   return out;
 }
 
+/// " in outer > inner", or nothing.
+inline std::string place_text(const report& r, node_id n) {
+  std::string out;
+  if (!r.inside.contains(n)) return out;
+  for (const std::string& holder : r.inside.at(n)) out += (out.empty() ? " in " : " > ") + printable(holder);
+  return out;
+}
+
+inline std::map<std::string_view, std::size_t> unsupported_by_type(const report& r) {
+  std::map<std::string_view, std::size_t> out;
+  for (const node_id n : r.unsupported) ++out[r.graph->op(n)];
+  return out;
+}
+
+inline std::string unsupported_text(const report& r) {
+  std::string out;
+  for (const auto& [type, count] : unsupported_by_type(r))
+    out += (out.empty() ? "" : ", ") +
+           (type.empty() ? counted(count, "op") : printable(type) + " (" + counted(count, "op") + ')');
+  return out;
+}
+
 inline std::string outcome_text(const graph_index& graph, const outcome& result) {
   constexpr std::size_t longest = 400;
   std::string out(to_string(result.kind));
@@ -133,7 +155,8 @@ inline std::string doubt_text(const graph_index& graph, const doubt& suspect) {
 
 inline std::string culprit_text(const report& r, std::size_t number) {
   const std::vector<node_id>& nodes = r.culprits[number].nodes;
-  if (number >= r.summaries.size() || nodes.size() > 8) return nodes_text(*r.graph, nodes);
+  if (number >= r.summaries.size() || nodes.size() > 8)
+    return nodes_text(*r.graph, nodes) + place_text(r, nodes.front());
   std::string out;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     const std::string& attributes = r.summaries[number].attributes[i];
@@ -141,7 +164,7 @@ inline std::string culprit_text(const report& r, std::size_t number) {
     const std::string facts = printable(op) + (op.empty() || attributes.empty() ? "" : " ") + abridged(attributes, 120);
     out += (i == 0 ? "" : ", ") + printable(r.graph->name(nodes[i])) + (facts.empty() ? "" : " (" + facts + ')');
   }
-  return out;
+  return out + place_text(r, nodes.front());
 }
 
 inline std::string counterpart_text(const report& r, const finding& found) {
@@ -200,9 +223,9 @@ inline std::string remarks_text(const graph_index& graph, const finding& found) 
 }
 
 inline std::string proof_text(const report& r) {
-  return "the graph passes, split into " + counted(r.plan.parts.size(), "part") + " with " +
-         std::to_string(r.plan.ops_on(side::reference).size()) + " of " + counted(r.graph->ops().size(), "op") +
-         " on the reference";
+  const std::size_t healed = r.plan.ops_on(side::reference).size();
+  return "the graph passes, split into " + counted(r.plan.parts.size(), "part") + " with " + std::to_string(healed) +
+         " of " + counted(healed + r.plan.ops_on(side::candidate).size(), "op") + " on the reference";
 }
 
 /// How near a clean graph came to failing, or a drifting one to passing.

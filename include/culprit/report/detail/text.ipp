@@ -31,8 +31,8 @@ inline void write_sources(std::ostream& out, const report& r) {
                                       : "no op differs alone: they round differently when fused\n");
   for (const error_source& source : first_few(r.drift, most - 1)) {
     if (source.added == 0) break;
-    out << "  " << brief(100 * source.share, 3) << "% " << node_text(*r.graph, source.node) << ", which adds "
-        << brief(source.added) << '\n';
+    out << "  " << brief(100 * source.share, 3) << "% " << node_text(*r.graph, source.node)
+        << place_text(r, source.node) << ", which adds " << brief(source.added) << '\n';
   }
   if (r.amplifier) out << "amplified: " << amplifier_text(r) << '\n';
   std::vector<node_id> harmless;
@@ -70,6 +70,7 @@ std::ostream& operator<<(std::ostream& out, const report& r) {
   if (r && !r.covered.empty()) out << "covered: " << printable(r.covered) << '\n';
   if (const std::string cure = detail::cure_text(r.cure); !cure.empty())
     out << "cure: the whole graph passes with this turned off: " << cure << '\n';
+  if (!r.unsupported.empty()) out << "unsupported: " << detail::unsupported_text(r) << '\n';
   for (const std::string& warning : r.warnings) out << "warning: " << warning << '\n';
   if (r.intermittent) out << "the candidate is intermittent: two runs of one region disagreed\n";
   for (const std::size_t number : detail::first_few(entries, detail::most_summaries))
@@ -82,6 +83,7 @@ std::ostream& operator<<(std::ostream& out, const report& r) {
     out << (r.healed->passed() ? "proof: " + detail::proof_text(r)
                                : "healed graph: " + detail::outcome_text(graph, *r.healed))
         << '\n';
+  for (const std::string& body : detail::first_few(r.bodies, 5)) out << "  " << printable(body) << '\n';
   out << "cost: " << detail::cost_text(r) << '\n';
   return r ? out : out << "next: " << detail::advice_text(r) << '\n';
 }

@@ -66,7 +66,7 @@ class adaptive_driver {
       out.result = split != nullptr ? split->result : oracle_.probe_whole().result();
       out.is_loosened = split != nullptr ? split->is_loosened : whole.seen().unless_loosened.has_value();
       context_.mismatch.check_revision();
-      if (!is_refused || out.result.kind != status::invalid || !unsupported_.set_aside(*out.result.region)) return out;
+      if (!is_refused || out.result.kind != status::invalid || !unsupported_.set_aside(out.result)) return out;
     }
   }
 

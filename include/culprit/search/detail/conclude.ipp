@@ -300,6 +300,7 @@ class conclusion {
     r.drift = std::move(found_.drift);
     r.other_failures = std::move(found_.other_failures);
     r.doubts = std::move(found_.doubts);
+    r.unsupported = std::move(found_.unsupported);
     r.obstacle = std::move(found_.obstacle);
     if (const healing* best = r.stopped.empty() ? nullptr : state_.healing.best_passing()) {
       r.healed = best->result;

@@ -46,8 +46,9 @@ class ledger {
     return units.empty() ? headway::stuck : headway::healed;
   }
 
-  void set_aside(unit u, const outcome& refused) {
-    heal_without_blame({u});
+  void set_aside(const unit_list& units, const outcome& refused) {
+    heal_without_blame(units);
+    append(out_.unsupported, units_.ops(units));
     out_.other_failures.push_back(refused);
   }
 

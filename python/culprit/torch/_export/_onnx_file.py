@@ -15,10 +15,11 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from ... import _onnx_runtimes
 from ..._core import BadInput
 from ..._failures import Ending, attempt
-from ..._function_runtime import Runtime, results_of
-from ..._onnx_runtimes import RUNTIMES, on_ort, on_program, runtime_named
+from ..._function_runtime import Runtime, on_program, results_of, runtime_named
+from ..._onnx_runtimes import RUNTIMES, on_ort
 from ..._request import Outline, OutlineNode
 from ..._worker import WORKER, rehearsed
 from .._memory import Packed
@@ -114,8 +115,10 @@ def _names_and_ranks(infos: Any) -> list[tuple[str, int | None]]:
 def _code_for_runtime(runtime: str | Runtime) -> tuple[str, list[Any]]:
     """An expression, and the functions that it needs. A command may hold secrets, so the script asks for it."""
     if isinstance(runtime, str) and runtime in RUNTIMES:
-        function = RUNTIMES[runtime][0]
-        return function.__name__, [on_ort, function] if runtime == "ort-plain" else [function]
+        function = RUNTIMES[runtime].run
+        used = [vars(_onnx_runtimes).get(name) for name in function.__code__.co_names]
+        helpers = [each for each in used if getattr(each, "__module__", "") == _onnx_runtimes.__name__]
+        return function.__name__, [*helpers, function]
     if not isinstance(runtime, str) and (code := code_for(runtime)):
         return code, []
     return "(lambda *run: on_program(flags.runner, *run) if flags.runner else on_ort(*run))", [on_ort, on_program]

@@ -70,7 +70,7 @@ class exchange {
     make_folder(folder_.path() / "inputs");
     for (std::size_t i = 0; i < piece_.feeds.size(); ++i)
       save_npy(folder_.path() / "inputs" / (std::to_string(i) + ".npy"), as_npy(piece_.feeds[i].second));
-    // For the Python package's relay, which cannot read a model.
+    // For a runner that cannot read a model.
     std::string fed, wanted;
     for (const auto& feed : piece_.feeds) fed += feed.first + '\0';
     for (const auto& output : piece_.proto.graph().output()) wanted += output.name() + '\0';

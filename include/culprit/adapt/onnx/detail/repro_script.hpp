@@ -10,7 +10,7 @@ inline constexpr std::string_view repro_script = R"python(#!/usr/bin/env python3
 """Runs model.onnx, and compares its outputs with those in test_data_set_0.
 
     python repro.py                  on the runtime that failed
-    python repro.py BACKEND          on ort, ort-plain, ort-fp16 or opencv
+    python repro.py BACKEND          on ort, ort-plain, ort-fp16 or opencv, or on any that runner.py has
     python repro.py PROGRAM ARG...   on a runner, which is given MODEL.onnx INPUT_DIR OUTPUT_DIR
     python repro.py --serve PROGRAM ARG...   on a runner that reads those from its standard input
 
@@ -18,6 +18,7 @@ The exit status is 0 if they agree, 1 if not, and 2 if it cannot be tried. It ne
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -98,14 +99,19 @@ def run_opencv(inputs: list[tuple[str, Any]], expected: list[tuple[str, Any]]) -
 
 
 def run_program(words: list[str], inputs: list[tuple[str, Any]], count: int) -> list[Any]:
-    with tempfile.TemporaryDirectory() as given, tempfile.TemporaryDirectory() as taken:
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as taken:
+        os.mkdir(given := os.path.join(scratch, "inputs"))
+        Path(scratch, "fed").write_text("".join(name + "\0" for name, _ in inputs), "utf-8")
         for i, (_, array) in enumerate(inputs):
             np.save(Path(given, f"{i}.npy"), array)
         paths = [str(HERE / "model.onnx"), given, taken]
         if words[0] == "--serve":
-            subprocess.run(words[1:], input="\t".join(paths) + "\n", text=True, check=True)
+            done = subprocess.run(words[1:], input="\t".join(paths) + "\n", text=True, stdout=subprocess.PIPE)
         else:
-            subprocess.run([*words, *paths], check=True)
+            done = subprocess.run([*words, *paths], text=True, stdout=subprocess.PIPE)
+        if done.returncode == 77 or "culprit: 77" in done.stdout:
+            raise OSError("the runtime is not installed, or does not support the model")
+        done.check_returncode()
         if not all(Path(taken, f"{i}.npy").exists() for i in range(count)):
             raise RuntimeError("the program did not write every output")
         return [np.load(Path(taken, f"{i}.npy")) for i in range(count)]
@@ -130,14 +136,16 @@ def is_within(expected: Any, actual: Any, limit: dict[str, Any]) -> bool:
 
 def main() -> int:
     bundle = json.loads((HERE / "bundle.json").read_bytes())
-    words = sys.argv[1:] or [bundle["candidate"]]
+    words = sys.argv[1:] or [bundle["candidate"].partition("==")[0]]
+    if (HERE / "runner.py").exists() and len(words) == 1 and not words[0].startswith(("ort-", ".", "/")):
+        words = ["--serve", sys.executable, str(HERE / "runner.py"), *words, bundle["settings"].get("precision", "")]
     inputs, expected = read_all("input"), read_all("output")
     for _ in range(bundle["attempts"]):
         if words in (["ort"], ["ort-plain"], ["ort-fp16"]):
             outputs = run_ort(words[0], inputs)
         elif words == ["opencv"]:
             outputs = run_opencv(inputs, expected)
-        elif sys.argv[1:]:
+        elif sys.argv[1:] or words[0] == "--serve":
             outputs = run_program(words, inputs, len(expected))
         else:
             print(f"This was made with {words[0]!r}. To run a program, pass it as arguments.", file=sys.stderr)
