@@ -16,6 +16,20 @@ def fault_of(node):
     return node.name.partition(".")[0]
 
 
+def nodes_in(*graphs):
+    for node in (node for graph in graphs for node in graph.node):
+        yield node
+        yield from nodes_in(*(attribute.g for attribute in node.attribute))
+
+
+def evaluator(model):
+    if not any(node.op_type == "Scan" for node in model.graph.node):
+        return ReferenceEvaluator(model)
+    from onnxruntime import InferenceSession  # ONNX's own cannot scan backwards
+
+    return InferenceSession(model.SerializeToString())
+
+
 def run(source, inputs, outputs, served=0):
     model = onnx.load(source)
     faults = {fault_of(node) for node in model.graph.node}
@@ -43,11 +57,11 @@ def run(source, inputs, outputs, served=0):
         _hoard = np.ones(1 << 27)
         time.sleep(600)
 
-    for node in model.graph.node:
+    for node in nodes_in(model.graph, *model.functions):
         if fault_of(node) in ("wrong", "stopped") or (fault_of(node) == "stale" and served > 0):
             node.op_type = "Cos"
     feeds = {given.name: np.load(inputs / f"{i}.npy") for i, given in enumerate(model.graph.input)}
-    for i, result in enumerate(ReferenceEvaluator(model).run(None, feeds)):
+    for i, result in enumerate(evaluator(model).run(None, feeds)):
         np.save(outputs / f"{i}.npy", result)
 
 

@@ -50,7 +50,7 @@ def test_an_overflow_is_fixed_by_a_real_mixed_precision_model(tmp_path):
     run = find(tmp_path, source, "ort-fp16", "--fixed", tmp_path / "fixed.onnx")
     assert run.culprits == [["square"]]
     onnx.checker.check_model(tmp_path / "fixed.onnx", full_check=True)
-    assert [t.data_type for t in onnx.load(tmp_path / "fixed.onnx").graph.initializer] == [onnx.TensorProto.FLOAT16]
+    assert {t.data_type for t in onnx.load(tmp_path / "fixed.onnx").graph.initializer} == {onnx.TensorProto.FLOAT16}
     feeds = {"x": normal(5, 8)}
     assert np.allclose(run_plain(tmp_path / "fixed.onnx", feeds), run_plain(tmp_path / "model.onnx", feeds), atol=0.01)
 

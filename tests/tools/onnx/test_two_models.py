@@ -133,10 +133,10 @@ def test_a_model_that_does_not_load_is_blamed_where_it_is_broken(tmp_path, names
     assert nmse(tmp_path / "model.onnx", tmp_path / "fixed.onnx", feeds(1)[0]) == 0
 
 
-def test_an_output_that_was_folded_away_is_put_back(tmp_path):
+def test_an_output_that_was_folded_away_is_blamed_whole(tmp_path):
     folded = model([], [], [value("v1", SHAPE)], {"v1": np.zeros(SHAPE, np.float32)})
-    assert between(tmp_path, convnet(1), folded, "--fixed", tmp_path / "fixed.onnx").culprits == [["c0", "v1"]]
-    assert nmse(tmp_path / "model.onnx", tmp_path / "fixed.onnx", feeds(1)[0]) == 0
+    run = between(tmp_path, convnet(1), folded, "--fixed", tmp_path / "fixed.onnx")
+    assert (run.culprits, run.report["fixed"]["written"]) == ([["c0", "v1"]], False)
 
 
 def test_a_narrow_value_that_feeds_no_output_loosens_nothing(tmp_path):

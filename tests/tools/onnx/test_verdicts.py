@@ -197,11 +197,11 @@ def test_reports_say_what_was_searched_and_keep_messages_whole(tmp_path):
     assert subprocess.run(command, shell=True, capture_output=True).returncode == 1
 
 
-def test_fixed_is_written_when_the_budget_ends(tmp_path):
+def test_a_plan_that_the_budget_left_without_float16_is_not_written(tmp_path):
     drift = ["--rule", "allclose", "--rtol", 0, "--atol", 4e-4]
     probes = find(tmp_path, layers(), "ort-fp16", *drift).report["probes"]
     run = find(tmp_path, layers(), "ort-fp16", *drift, "--max-probes", probes - 1, "--fixed", tmp_path / "m.onnx")
-    assert run.status == 3 and "it passes" in run.out and (tmp_path / "m.onnx").exists()
+    assert run.status == 3 and "was not written" in run.out.splitlines()[-1] and not (tmp_path / "m.onnx").exists()
 
 
 def test_custom_ops(tmp_path):

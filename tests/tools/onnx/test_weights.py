@@ -48,6 +48,7 @@ def test_what_is_written_stands_without_the_model_that_it_came_from(tmp_path):
     np.savez(tmp_path / "in.npz", **feeds)
     source = stack(2, 64)
     source.graph.initializer[1].raw_data = (normal(64, 64) * np.float32(1e5)).tobytes()
+    source.graph.node[-1].op_type = "Tanh"  # the sine of so large a number would need every op in float32
     flags = ["--inputs", tmp_path / "in.npz", "--repro", tmp_path / "bug", "--fixed", tmp_path / "mixed.onnx"]
     assert find(tmp_path, source, "ort-fp16", *flags).culprits[0] == ["p1"]
     (tmp_path / "model.onnx").unlink()
