@@ -7,7 +7,7 @@ endif()
 if(has_llama)
   file(GLOB gguf_sources CONFIGURE_DEPENDS gguf/*.cpp)
   culprit_program(culprit-gguf ${gguf_sources} USES culprit::llama culprit::compiled ${CMAKE_DL_LIBS})
-  set_target_properties(culprit-gguf PROPERTIES UNITY_BUILD ON)
+  set_target_properties(culprit-gguf PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(culprit-gguf PRIVATE -O1)
 endif()
 

@@ -36,9 +36,9 @@ void add_report_flags(CLI::App& command, auto& request) {
 }
 
 /// Gives an exit status if the command line only asked for help.
-inline std::optional<int> parse(CLI::App& app, int argc, char** argv) {
+inline std::optional<int> parse(CLI::App& app, const std::vector<std::string>& words) {
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& problem) {

@@ -1,36 +1,22 @@
 #pragma once
 
-#include <gguf.h>
-#include <llama-cpp.h>
-
-#include "request.hpp"
-#include "saved_graph.hpp"
+#include "model_file.hpp"
+#include "session.hpp"
 
 namespace gguf_tool {
 
-/// Runs a model on llama.cpp's plain CPU backend, and saves the graph of each step with the cache as it was before it.
+/// Runs a model on llama.cpp's plain CPU kernels, and saves the graph of each step with the cache as it was before it.
 class model_recorder {
  public:
-  /// Throws bad_input for a model that does not load, or tokens that it does not have.
-  explicit model_recorder(const request& asked);
-  model_recorder(const model_recorder&) = delete;
-  model_recorder& operator=(const model_recorder&) = delete;
+  model_recorder(const std::filesystem::path& model, const llama_settings& settings, std::size_t length);
 
-  /// The prompt at first, and from then on the likeliest token.
-  void save_next_step(const std::filesystem::path& folder);
+  /// Gives the logits. Throws reference_error if they are not finite.
+  value save_step(const batch& next, const std::filesystem::path& folder, std::function<placement(node)> placement_of);
 
  private:
-  void note_op(node t);
-
-  std::filesystem::path file_;
-  bool pins_all_;
-  gguf_context_ptr index_;
-  llama_model_ptr model_;
-  llama_context_ptr context_;
-  std::vector<llama_token> next_;
-  std::vector<node> ops_;
-  std::unordered_set<node> seen_;
-  std::unordered_map<node, leaf_data> leaves_;
+  model_file file_;
+  session session_;
+  std::function<void(node)> observe_;
 };
 
 }  // namespace gguf_tool

@@ -2,7 +2,6 @@
 
 #include <iomanip>
 #include <sstream>
-#include <thread>
 
 #include "common/paths.hpp"
 #include "common/region_ids.hpp"
@@ -12,13 +11,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
+template <class Function>
+Function extension_of(ggml_backend_dev_t device, const char* name) {
+  return reinterpret_cast<Function>(ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name));
+}
+
+void set_threads(ggml_backend_t handle, int threads) {
+  if (const auto set =
+          extension_of<ggml_backend_set_n_threads_t>(ggml_backend_get_device(handle), "ggml_backend_set_n_threads"))
+    set(handle, threads);
+}
+
 /// It lives as long as the process.
 ggml_backend_t start_device(ggml_backend_dev_t device) {
   ggml_backend_t started = ggml_backend_dev_init(device, nullptr);
   if (started == nullptr) throw culprit::harness_error(std::string("cannot start ") + ggml_backend_dev_name(device));
-  if (void* set = ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), "ggml_backend_set_n_threads"))
-    reinterpret_cast<ggml_backend_set_n_threads_t>(set)(
-        started, static_cast<int>(std::max(1U, std::thread::hardware_concurrency())));
   return started;
 }
 
@@ -27,44 +34,68 @@ ggml_backend_t cpu_handle() {
   return handle;
 }
 
-/// A device's name, whether to check memory, and the libraries to load.
-backend backend_in_worker(const std::string& order) {
-  ::setenv("GGML_NO_BACKTRACE", "1", 1);
-  std::istringstream words(order);
-  std::string name;
-  bool checks_memory = false;
-  std::vector<std::string> libraries;
-  words >> std::quoted(name) >> checks_memory;
-  for (std::string library; words >> std::quoted(library);) libraries.push_back(library);
-  load_libraries(libraries);
-  return culprit::ggml::backend{
-      .handle = start_device(device_named(name)), .fallback = cpu_handle(), .checks_memory = checks_memory};
+/// A reproducer may come from a processor that repacks what this one does not.
+ggml_backend_buffer_type_t repacking_type(ggml_backend_dev_t device, node op, const std::string& name) {
+  const auto list = extension_of<ggml_backend_dev_get_extra_bufts_t>(device, "ggml_backend_dev_get_extra_bufts");
+  for (auto* kind = list == nullptr ? nullptr : list(device); kind != nullptr && *kind != nullptr; ++kind) {
+    if (name != ggml_backend_buft_name(*kind)) continue;
+    const ggml_backend_buffer_ptr empty(ggml_backend_buft_alloc_buffer(*kind, 0));
+    ggml_tensor tried = *op, weight = *op->src[0];
+    weight.buffer = empty.get();
+    tried.src[0] = &weight;
+    if (ggml_backend_dev_supports_op(device, &tried)) return *kind;
+  }
+  throw culprit::unsupported(std::string(ggml_backend_dev_name(device)) + " cannot put these weights into " + name);
 }
 
-class region_loader {
- public:
-  culprit::loaded<ggml_cgraph> operator()(const fs::path& folder) {
+/// What a worker was last asked to run.
+struct current_job {
+  std::shared_ptr<const saved_graph> saved;
+  run_style style = run_style::whole;
+
+  culprit::loaded<ggml_cgraph> load(const fs::path& folder) {
     std::ifstream in(folder / "ids");
     fs::path source;
-    in >> source;
-    if (!saved_ || saved_->folder != source) {
-      saved_ = std::make_shared<const saved_graph>(source);
-      whole_ = std::make_shared<const culprit::indexed_graph<ggml_cgraph>>(saved_->graph());
-    }
-    return culprit::region(*whole_, tool::read_ids(in));
+    int number = 0;
+    in >> source >> number;
+    style = static_cast<run_style>(number);
+    if (!saved || saved->folder != source) saved = std::make_shared<const saved_graph>(source);
+    return graph_region(saved->indexed(), tool::read_ids(in));
   }
 
- private:
-  std::shared_ptr<const saved_graph> saved_;
-  std::shared_ptr<const culprit::indexed_graph<ggml_cgraph>> whole_;
+  backend start(const std::string& order) {
+    ::setenv("GGML_NO_BACKTRACE", "1", 1);
+    std::istringstream words(order);
+    ggml_backend_dev_t device = open_device(words);
+    ggml_backend_t handle = start_device(device);
+    int threads = 1;
+    words >> threads;
+    for (ggml_backend_t each : {handle, cpu_handle()}) set_threads(each, threads);
+    return [=, this](const graph_region& r, culprit::arguments<value> inputs) {
+      const auto weights_in = [&](node op) {
+        const std::string& name = saved->placements.at(op).weights_in;
+        return name.empty() ? nullptr : repacking_type(device, op, name);
+      };
+      return culprit::ggml::backend{.handle = handle,
+                                    .fallback = style == run_style::alone ? nullptr : cpu_handle(),
+                                    .checks_memory = style != run_style::whole,
+                                    .is_elsewhere = [&](node op) { return saved->placements.at(op).is_elsewhere; },
+                                    .weights_in = weights_in}(r, inputs);
+    };
+  }
 };
 
-auto region_saver(const std::shared_ptr<fs::path>& source) {
-  return [source](const culprit::region<ggml_cgraph>& r, const fs::path& folder) {
+culprit::framework<ggml_cgraph, value> region_framework(const std::shared_ptr<std::string>& heading) {
+  const auto job = std::make_shared<current_job>();
+  const auto save = [heading](const graph_region& r, const fs::path& folder) {
     std::ostringstream out;
-    tool::write_ids(out << *source, r.ids());
+    tool::write_ids(out << *heading, r.ids());
     tool::write_bytes(folder / "ids", out.str());
   };
+  return {.name = "gguf",
+          .save = save,
+          .load = [job](const fs::path& folder) { return job->load(folder); },
+          .backend = [job](const std::string& order) { return job->start(order); }};
 }
 
 }  // namespace
@@ -89,36 +120,44 @@ ggml_backend_dev_t device_named(const std::string& name) {
                            ", or a --backend-library that has it");
 }
 
-bool has_work_for(ggml_backend_dev_t device, const saved_graph& saved) {
-  return std::ranges::any_of(saved.tensors, [&](node t) {
-    return t->op != GGML_OP_NONE && !culprit::ggml::is_view(t) && ggml_backend_dev_supports_op(device, t);
-  });
-}
-
 backend cpu() { return culprit::ggml::backend{.handle = cpu_handle(), .is_trusted = true}; }
 
-backend remembering_cpu() {
-  const auto known = std::make_shared<std::map<std::vector<culprit::value_id>, std::vector<value>>>();
-  return [known](const culprit::region<ggml_cgraph>& r, culprit::arguments<value> inputs) {
-    if (r.ops().size() < r.whole().index().ops().size()) return cpu().run(r, inputs);
-    if (!known->contains(r.ids().outputs)) known->emplace(r.ids().outputs, cpu().run(r, inputs));
-    return known->at(r.ids().outputs);
-  };
+void set_cpu_threads(const llama_settings& settings) { set_threads(cpu_handle(), std::stoi(settings.at("-t"))); }
+
+std::string device_order(const request& asked, const std::string& device) {
+  std::ostringstream order;
+  order << std::quoted(device) << ' ' << asked.libraries.size() << ' ';
+  for (const std::string& library : asked.libraries) order << fs::absolute(library) << ' ';
+  return order.str();
+}
+
+ggml_backend_dev_t open_device(std::istream& order) {
+  std::string name;
+  std::size_t count = 0;
+  order >> std::quoted(name) >> count;
+  std::vector<std::string> libraries(count);
+  for (std::string& library : libraries) order >> std::quoted(library);
+  load_libraries(libraries);
+  return name.empty() ? nullptr : device_named(name);
+}
+
+culprit::isolation worker_limits(const request& asked) {
+  return {.timeout = std::chrono::duration<double>(asked.timeout), .cancelled = tool::is_interrupted};
 }
 
 device_launcher::device_launcher(int argc, char** argv)
-    : workers_(culprit::serve_workers<ggml_cgraph, value>(
-          argc, argv,
-          {.name = "gguf", .save = region_saver(folder_), .load = region_loader(), .backend = backend_in_worker})) {}
+    : workers_(culprit::serve_workers(argc, argv, region_framework(heading_))) {}
 
-backend device_launcher::start(const request& asked, const saved_graph& saved, bool checks_memory) const {
-  *folder_ = fs::absolute(saved.folder);
-  std::ostringstream order;
-  order << std::quoted(asked.candidate) << ' ' << checks_memory;
-  for (const std::string& library : asked.libraries) order << ' ' << fs::absolute(library);
-  const culprit::isolation limits{.timeout = std::chrono::duration<double>(asked.timeout),
-                                  .cancelled = tool::is_interrupted};
-  return started_.try_emplace(checks_memory, workers_.backend(order.str(), limits)).first->second;
+backend device_launcher::start(const request& asked, const saved_graph& saved, run_style style) const {
+  if (!started_)
+    started_ = workers_.backend(device_order(asked, asked.candidate) + asked.settings.at("-t"), worker_limits(asked));
+  std::ostringstream heading;
+  heading << saved.folder << ' ' << static_cast<int>(style);
+  return [worker = *started_, next = heading_, own = heading.str()](const graph_region& r,
+                                                                    culprit::arguments<value> inputs) {
+    *next = own;
+    return worker.run(r, inputs);
+  };
 }
 
 }  // namespace gguf_tool

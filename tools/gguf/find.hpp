@@ -1,10 +1,10 @@
 #pragma once
 
-#include "devices.hpp"
+#include "live.hpp"
 
 namespace gguf_tool {
 
-/// `culprit-gguf find`.
-int find(const device_launcher& devices, const request& asked);
+/// Gives the exit status.
+int find(const launchers& workers, const request& asked);
 
 }  // namespace gguf_tool

@@ -1,24 +1,25 @@
 #include "reproducers.hpp"
 
-#include <culprit/judge/trial.hpp>
 #include <culprit/repro/failing_case.hpp>
 
 #include "common/paths.hpp"
-#include "judge.hpp"
+#include "step_check.hpp"
 
 namespace gguf_tool {
 namespace {
 
-culprit::outcome try_graph(const device_launcher& devices, const request& asked, const saved_graph& saved,
+/// Invalid if the device takes none of the ops.
+culprit::outcome try_graph(const device_launcher& devices, request asked, const saved_graph& saved,
                            std::size_t attempts) {
-  const culprit::region whole{culprit::indexed_graph(saved.graph())};
-  const std::vector<value> expected = cpu().run(whole, {});
+  asked.max_probes.reset();
+  asked.max_seconds.reset();
+  effort spent(asked);
+  rounding_book rounding(asked.threshold);
   culprit::outcome result;
-  for (const bool checks_memory : {true, false}) {
-    if (result.passed())
-      result = culprit::try_region(whole, {}, expected, devices.start(asked, saved, checks_memory),
-                                   fair_judge(saved, cpu(), asked.threshold), attempts)
-                   .result;
+  for (std::size_t run = 0; run < attempts && result.passed(); ++run) {
+    const step_check check(devices, asked, saved, rounding, spent);
+    result = check.screened.first_failure.failed() ? check.screened.first_failure : check.result;
+    if (check.screened.checked == 0) result.kind = culprit::status::invalid;
   }
   return result;
 }
@@ -68,22 +69,18 @@ std::string bug_report(const culprit::region<ggml_cgraph>& r, const culprit::bun
          "builds the tool against the llama.cpp in `GGML_ROOT`.\n";
 }
 
-void save_region(const culprit::failing_case<ggml_cgraph, value>& taken) {
-  const std::vector<node>& entering = taken.part.inputs();
-  const auto data_of = [&](node leaf) {
-    const auto place = static_cast<std::size_t>(std::ranges::find(entering, leaf) - entering.begin());
-    const auto* start = static_cast<const std::uint8_t*>(leaf->data);
-    return leaf_data{.bytes = place < entering.size() ? taken.inputs[place].bytes()
-                                                      : std::vector(start, start + ggml_nbytes(leaf))};
-  };
-  save_graph(taken.folder, taken.part.ops(), taken.part.outputs(), data_of, {});
+void save_region(const culprit::failing_case<ggml_cgraph, value>& taken, const saved_graph& source) {
+  graph_writer writer(taken.folder, [](node) { return std::nullopt; });
+  for (std::size_t i = 0; i < taken.inputs.size(); ++i) writer.pin(taken.part.inputs()[i], taken.inputs[i].bytes());
+  for (const node t : taken.part.ops())
+    writer.add_op(t, std::ranges::count(taken.part.outputs(), t) > 0, source.placements.at(t));
+  writer.finish();
 }
 
 }  // namespace
 
 void write_reproducers(const device_launcher& devices, const request& asked, const saved_graph& saved,
                        const culprit::report& report) {
-  if (!asked.repro) return;
   const culprit::bundle_label common{.reference = "CPU",
                                      .candidate = asked.candidate,
                                      .versions = {{"ggml", ggml_version()}},
@@ -91,18 +88,15 @@ void write_reproducers(const device_launcher& devices, const request& asked, con
                                      .rule = culprit::rules::nmse{asked.threshold, true}};
   const auto write = [&](const culprit::failing_case<ggml_cgraph, value>& taken) {
     culprit::bundle_label label = taken.label;
-
-    save_region(taken);
+    save_region(taken, saved);
     label.reproduces = try_graph(devices, asked, saved_graph(taken.folder), label.attempts).failed();
     label.save(taken.folder, {"graph.json", "data.bin"});
     tool::write_bytes(taken.folder / "report.md", bug_report(taken.part, label, report, taken.evidence));
     std::cout << "wrote " << taken.folder.string()
               << (label.reproduces == true ? ": it fails by itself\n" : ", but it does NOT fail by itself\n");
   };
-  culprit::for_each_failing_case(*asked.repro, culprit::indexed_graph(saved.graph()), std::vector<value>(), report,
-                                 cpu(), common, write);
-  if (report.culprits.empty() && !report.smallest_failing)
-    tool::note("there is no culprit, so no reproducer was written");
+  culprit::for_each_failing_case(asked.repro.value_or(""), saved.indexed(), std::vector<value>(), report, cpu(), common,
+                                 write);
 }
 
 int run_reproducer(const device_launcher& devices, request asked) {
@@ -114,11 +108,12 @@ int run_reproducer(const device_launcher& devices, request asked) {
   if (asked.candidate.empty()) asked.candidate = label.candidate;
   asked.threshold = rule->max;
   const saved_graph saved(asked.source);
-  if (!has_work_for(device_named(asked.candidate), saved))
-    throw culprit::bad_input(asked.candidate + " takes no op of this reproducer; expected another device");
+  device_named(asked.candidate);
   const culprit::outcome result = try_graph(devices, asked, saved, label.attempts);
-  std::cout << to_string(result, culprit::indexed_graph(saved.graph()).index()) << '\n';
-  return result.passed() ? tool::exit_clean : result.failed() ? tool::exit_found : tool::exit_unexplained;
+  if (result.kind == culprit::status::invalid)
+    throw culprit::bad_input(asked.candidate + " takes no op of this reproducer; expected another device");
+  std::cout << to_string(result, saved.indexed().index()) << '\n';
+  return result.passed() ? tool::exit_clean : tool::exit_found;
 }
 
 }  // namespace gguf_tool

@@ -58,15 +58,13 @@ int tell_failure(const culprit::report& report, const culprit::outcome& failure,
 
 void tell_of_fixed(const fixed_model& made, const culprit::report& report, const find_request& request) {
   const std::string file = request.fixed->string();
-  if (request.json) {
-    auto document = nlohmann::ordered_json::parse(to_json(culprit::for_sending(report)));
-    document["fixed"] = {{"written", made.is_written},
-                         {"file", request.fixed->filename().string()},
-                         {"summary", culprit::for_sending(made.summary)},
-                         {"held_out", made.held_out},
-                         {"restored", made.restored}};
-    write_bytes(*request.json, document.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
-  }
+  save_reports(report, request,
+               {{"fixed",
+                 {{"written", made.is_written},
+                  {"file", request.fixed->filename().string()},
+                  {"summary", culprit::for_sending(made.summary)},
+                  {"held_out", made.held_out},
+                  {"restored", made.restored}}}});
   if (!made.restored.empty())
     std::cout << "for a converter: nodes_to_exclude = node_block_list = "
               << nlohmann::json(made.restored).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << '\n';

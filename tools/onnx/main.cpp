@@ -180,7 +180,7 @@ int run(int argc, char** argv) {
   run_again.add_option("--reference", again.reference, "Compute the expected outputs afresh")->type_name("BACKEND");
   add_run(*app.add_subcommand("versions", "Find the releases of a runtime in which a reproducer fails"), again);
   app.add_subcommand("backends", "List the runtimes, and how to get those that are missing");
-  if (const std::optional<int> status = tool::parse(app, argc, argv)) return *status;
+  if (const std::optional<int> status = tool::parse(app, {argv + 1, argv + argc})) return *status;
   if (app.got_subcommand("backends")) return tool::list_backends(), tool::exit_clean;
   if (app.got_subcommand("run")) return tool::run(*runtimes, again);
   if (app.got_subcommand("versions")) return tool::bisect_versions(*runtimes, again);

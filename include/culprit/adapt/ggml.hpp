@@ -20,19 +20,24 @@ struct backend {
   /// Lets the CPU read the leaves where they lie. That is quicker, and safe only if it writes to nothing but its
   /// results.
   bool is_trusted = false;
+  /// Keeps some ops from `handle`, though it supports them.
+  std::function<bool(const ggml_tensor*)> is_elsewhere{};
+  /// A special buffer type for an op's first operand, such as one that repacks weights; or null.
+  std::function<ggml_backend_buffer_type_t(const ggml_tensor*)> weights_in{};
 
   /// A view computes nothing, so it does not count.
   [[nodiscard]] bool supports(const ggml_cgraph&, const ggml_tensor* op) const {
-    return !ggml::is_view(op) && ggml_backend_supports_op(handle, op);
+    return !ggml::is_view(op) && !(is_elsewhere && is_elsewhere(op)) && ggml_backend_supports_op(handle, op);
   }
 
   std::vector<value> operator()(const region<ggml_cgraph>& r, arguments<value> inputs) const {
-    return detail::ggml_execution(r, inputs, adjust, checks_memory, is_trusted).run(handle, [&](const ggml_tensor* op) {
-      if (supports(r.graph(), op)) return handle;
-      if (fallback != nullptr && ggml_backend_supports_op(fallback, op)) return fallback;
-      throw unsupported(std::string(ggml_backend_name(handle)) + " does not support " + ggml_op_desc(op) + " in " +
-                        detail::quote(op->name));
-    });
+    return detail::ggml_execution(r, inputs, adjust, weights_in, checks_memory, is_trusted)
+        .run(handle, [&](const ggml_tensor* op) {
+          if (supports(r.graph(), op)) return handle;
+          if (fallback != nullptr && ggml_backend_supports_op(fallback, op)) return fallback;
+          throw unsupported(std::string(ggml_backend_name(handle)) + " does not support " + ggml_op_desc(op) + " in " +
+                            detail::quote(op->name));
+        });
   }
 };
 

@@ -6,6 +6,7 @@
 #include <culprit/compare/nmse_rule.hpp>
 #include <culprit/tensor/traits.hpp>
 #include <memory>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -24,7 +25,15 @@ class value {
     parts_ = std::make_shared<const parts>(std::move(made));
   }
 
+  /// The contents of `t`, which `bytes` starts with.
+  value(const ggml_tensor* t, std::span<const std::uint8_t> bytes)
+      : value(t->type, std::to_array(t->ne), std::to_array(t->nb), {bytes.data(), bytes.data() + ggml_nbytes(t)}) {
+    origin_ = t;
+  }
+
   [[nodiscard]] const std::vector<std::uint8_t>& bytes() const { return parts_->bytes; }
+  /// Tells a comparison which tensor it judges, since names repeat. Null if the value came from another process.
+  [[nodiscard]] const ggml_tensor* origin() const { return origin_; }
 
  private:
   friend struct culprit::tensor_traits<value>;
@@ -53,6 +62,7 @@ class value {
   }
 
   std::shared_ptr<const parts> parts_;
+  const ggml_tensor* origin_ = nullptr;
 };
 
 }  // namespace culprit::ggml

@@ -20,10 +20,16 @@ class ggml_execution {
  public:
   using node = const ggml_tensor*;
   using traits = graph_traits<ggml_cgraph>;
+  using buffer_choice = std::function<ggml_backend_buffer_type_t(node)>;
 
   ggml_execution(const region<ggml_cgraph>& r, arguments<const ggml::value> inputs,
-                 const std::function<void(ggml_tensor&)>& adjust, bool checks_memory, bool borrows_leaves)
-      : region_(r), adjust_(adjust), checks_memory_(checks_memory), borrows_leaves_(borrows_leaves && !checks_memory) {
+                 const std::function<void(ggml_tensor&)>& adjust, const buffer_choice& weights_in, bool checks_memory,
+                 bool borrows_leaves)
+      : region_(r),
+        adjust_(adjust),
+        weights_in_(weights_in),
+        checks_memory_(checks_memory),
+        borrows_leaves_(borrows_leaves && !checks_memory) {
     for (const node t : r.constants()) place_[t] = {t, 0};
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       place_[r.inputs()[i]] = {r.inputs()[i], 0};
@@ -82,13 +88,7 @@ class ggml_execution {
     std::size_t offset;
   };
 
-  ggml::value read(node t) {
-    const auto first = bytes_of(place_.at(t).storage).begin() + static_cast<std::ptrdiff_t>(place_.at(t).offset);
-    return {t->type,
-            std::to_array(t->ne),
-            std::to_array(t->nb),
-            {first, first + static_cast<std::ptrdiff_t>(ggml_nbytes(t))}};
-  }
+  ggml::value read(node t) { return {t, bytes_of(place_.at(t).storage).subspan(place_.at(t).offset)}; }
 
   /// They last until the next call. A leaf without data that is only a target of writes starts as zeros.
   std::span<const std::uint8_t> bytes_of(node storage) {
@@ -166,10 +166,24 @@ class ggml_execution {
     ggml_context_ptr weights, leaves, results;
     ggml_cgraph* graph;
     std::vector<node> entering{}, changed{};  // storages
+    std::vector<std::pair<ggml_context_ptr, ggml_backend_buffer_ptr>> repacked{};
   };
 
+  /// Such a copy serves one op, since others cannot read it.
+  ggml_tensor* repack(node weight, ggml_backend_buffer_type_t kind, stretch& made) {
+    auto& [context, buffer] = made.repacked.emplace_back(context_for(1), nullptr);
+    ggml_tensor* copy = ggml_set_name(ggml_dup_tensor(context.get(), weight), weight->name);
+    buffer.reset(ggml_backend_alloc_ctx_tensors_from_buft(context.get(), kind));
+    if (!buffer) throw harness_error("cannot allocate " + quote(weight->name) + " in " + ggml_backend_buft_name(kind));
+    ggml_backend_buffer_set_usage(buffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    ggml_backend_tensor_set(copy, read(weight).bytes().data(), 0, ggml_nbytes(weight));
+    return copy;
+  }
+
   void add_op(node t, stretch& made) {
+    ggml_backend_buffer_type_t special = weights_in_ ? weights_in_(t) : nullptr;
     for (const node operand : traits::inputs(region_.graph(), t)) {
+      if (special != nullptr && operand == t->src[0]) continue;
       const node storage = place_.at(operand).storage;
       if (!copies_.contains(storage)) {
         const bool is_weight = storage->op == GGML_OP_NONE && is_ggml_weight(storage);
@@ -183,7 +197,9 @@ class ggml_execution {
     copy->op = t->op;
     std::ranges::copy(t->op_params, copy->op_params);
     for (std::size_t i = 0; i < GGML_MAX_SRC; ++i)
-      copy->src[i] = t->src[i] == nullptr ? nullptr : copies_.at(t->src[i]);
+      copy->src[i] = t->src[i] == nullptr           ? nullptr
+                     : i == 0 && special != nullptr ? repack(t->src[0], special, made)
+                                                    : copies_.at(t->src[i]);
     if (adjust_) adjust_(*copy);
     // Only this keeps the counts of uses, by which backends fuse.
     ggml_build_forward_expand(made.graph, copy);
@@ -229,7 +245,7 @@ class ggml_execution {
                       std::initializer_list<ggml_context*>{made.leaves.get(), made.results.get()});
     } else {
       buffers = place_leaves(made, backend);
-      planned.emplace(backend, made.graph, copies_.size());
+      planned.emplace(backend, made.graph, copies_.size() + made.repacked.size());
     }
     for (const node storage : made.entering)
       ggml_backend_tensor_set(copies_.at(storage), bytes_of(storage).data(), 0, ggml_nbytes(storage));
@@ -250,6 +266,7 @@ class ggml_execution {
 
   const region<ggml_cgraph>& region_;
   const std::function<void(ggml_tensor&)>& adjust_;
+  const buffer_choice& weights_in_;
   bool checks_memory_, borrows_leaves_;
   std::vector<std::uint8_t> fetched_;
   std::unordered_map<node, place> place_;
