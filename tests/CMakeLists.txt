@@ -158,5 +158,5 @@ if(TARGET culprit-gguf AND CULPRIT_PYTHON)
   target_link_libraries(faulty-ggml PRIVATE culprit::ggml ${CMAKE_DL_LIBS})
   add_test(NAME gguf COMMAND ${CULPRIT_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tools/gguf)
   set_tests_properties(gguf PROPERTIES LABELS ggml
-                       ENVIRONMENT "CULPRIT_GGUF=$<TARGET_FILE:culprit-gguf>;CULPRIT_FAULTY=$<TARGET_FILE:faulty-ggml>;GGML_VK_VISIBLE_DEVICES=0")
+                       ENVIRONMENT "CULPRIT_GGUF=$<TARGET_FILE:culprit-gguf>;CULPRIT_FAULTY=$<TARGET_FILE:faulty-ggml>;CULPRIT_LLAMA=${CULPRIT_LIBRARY_llama};GGML_VK_VISIBLE_DEVICES=0")
 endif()

@@ -348,15 +348,13 @@ def answer(runtime: Runtime, model: str, inputs: str, outputs: str, *off: str, *
     names = Path(inputs).with_name("fed").read_text("utf-8").split("\0")[:-1]
     feeds = {name: numpy.load(f"{inputs}/{i}.npy") for i, name in enumerate(names)}
     try:
-        results = runtime.run(model, feeds, off=off, **settings)
+        results, said, is_refusal = runtime.run(model, feeds, off=off, **settings), "", False
     except Exception as problem:
-        print(
-            type(problem).__name__ + ":",
-            *str(problem).partition("Stack backtrace")[0].split()[:300],
-            file=sys.stderr,
-            flush=True,
-        )
-        is_refusal = isinstance(problem, NotImplementedError) or re.search(runtime.lacks, str(problem))
+        said = f"{type(problem).__name__}: {problem}"
+        is_refusal = isinstance(problem, NotImplementedError) or bool(re.search(runtime.lacks, said))
+    # Only now, so that it comes after what the runtime's destructors print.
+    if said:
+        print(*said.partition("Stack backtrace")[0].split()[:300], file=sys.stderr, flush=True)
         return NOT_SUPPORTED if is_refusal else 1
     for i, result in enumerate(results):
         numpy.save(f"{outputs}/{i}.npy", result)

@@ -27,7 +27,8 @@ inline agreement agreement_of(const value& expected, const value& actual) {
     const double p_total = log_total(p), q_total = log_total(q);
     double kl = 0;
     for (std::size_t i = 0; i < width; ++i) {
-      if (const double chance = std::exp(p[i] - p_total); chance > 0) kl += chance * (p[i] - p_total - q[i] + q_total);
+      if (const double chance = std::exp(p[i] - p_total); chance > 0)
+        kl += chance * ((p[i] - p_total) - (q[i] - q_total));
     }
     kl = std::isnan(kl) ? HUGE_VAL : std::max(kl, 0.0);
     out.mean_kl += kl / static_cast<double>(out.positions);

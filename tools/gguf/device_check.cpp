@@ -41,7 +41,8 @@ class lockstep {
   ending run() {
     live_run live = workers_.live.start(asked_, asked_.source, asked_.candidate, out_.settings, length_);
     const std::size_t last = asked_.position.value_or(length_ - 1);
-    for (begin_ = 0; begin_ <= last; begin_ = end_) {
+    while (end_ <= last) {
+      begin_ = end_;
       end_ = begin_ < prompt_ ? std::min(begin_ + width_, prompt_) : begin_ + 1;
       if (const std::optional<ending> stop = take_step(live, std::min(last, end_ - 1))) return *stop;
     }
@@ -98,8 +99,7 @@ class lockstep {
         (reply.logits ? "gives logits with an NMSE of " + tool::rounded(noise_of(expected, *reply.logits)) : "fails"));
     if (!is_due && !differs(1)) return note_margin(expected, reply);
     if (const std::optional<ending> stop = check_step()) return stop;
-    // The two caches have drifted apart too, which the rounding of one step does not show.
-    constexpr double cache_slack = 4;
+
     if ((differs(cache_slack) && reply.logits) || (asked_.has_two_sides() && compared_ == 1))
       rounding_.measure(*out_.step);
     if (!differs(cache_slack)) return note_margin(expected, reply);

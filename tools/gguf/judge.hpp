@@ -43,6 +43,9 @@ class rounding_book {
   std::filesystem::path measured_;
 };
 
+/// In two whole runs the caches drift apart too, which the rounding of one step does not show.
+inline constexpr double cache_slack = 4;
+
 /// What llama.cpp calls the logits.
 inline constexpr const char* logits_name = "result_output";
 

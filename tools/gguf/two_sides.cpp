@@ -192,7 +192,7 @@ class side_comparison {
     report.covered = on_device_.report.covered + "; the reference's file and flags on the same tokens";
     report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
     const auto figures = std::make_shared<const culprit::comparison>(
-        within(lossy_.items.empty() ? HUGE_VALF : asked_.threshold, expected, actual));
+        within(lossy_.items.empty() ? cache_slack * limit_ : asked_.threshold, expected, actual));
     if (report) {
       report.whole = {.kind = figures->passed ? culprit::status::pass : culprit::status::mismatch,
                       .score = figures->max_abs_error,

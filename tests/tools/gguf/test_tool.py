@@ -1,53 +1,17 @@
-"""culprit-gguf on a small Llama with random weights."""
+"""culprit-gguf on one file."""
 
 import json
-import os
 import shutil
-import subprocess
 from pathlib import Path
 
-import gguf
 import numpy as np
 import pytest
-
-TOOL, FAULTY = os.environ["CULPRIT_GGUF"], os.environ["CULPRIT_FAULTY"]
-WIDTH, WORDS = 64, 96
-
-
-def write_llama(file, experts=0, last_gain=1.0):
-    writer, dice, kind = gguf.GGUFWriter(file, "llama"), np.random.default_rng(0), gguf.GGMLQuantizationType.Q8_0
-    sizes = {"context_length": 128, "block_count": 2, "embedding_length": WIDTH, "feed_forward_length": WIDTH}
-    sizes |= {"expert_count": experts, "expert_used_count": 2} if experts else {}
-    for key, size in (sizes | {"attention.head_count": 1, "vocab_size": WORDS}).items():
-        writer.add_uint32(f"llama.{key}", size)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("none")
-    parts = {f"attn_{part}": [WIDTH] for part in ("q", "k", "v", "output")}
-    for part in ("gate", "up", "down"):
-        parts |= (
-            {f"ffn_{part}_exps": [experts, WIDTH], "ffn_gate_inp": [experts]} if experts else {f"ffn_{part}": [WIDTH]}
-        )
-    layers = {f"blk.{layer}.{part}": rows for layer in range(2) for part, rows in parts.items()}
-    for name, rows in ({"token_embd": [WORDS]} | layers).items():
-        values = dice.normal(0, 1 / 8, (*rows, WIDTH)).astype(np.float32)
-        writer.add_tensor(f"{name}.weight", gguf.quantize(values, kind), raw_dtype=kind)
-    for name in (f"blk.{layer}.{part}_norm" for layer in range(2) for part in ("attn", "ffn")):
-        writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
-    writer.add_tensor("output_norm.weight", np.full(WIDTH, last_gain, np.float32))
-    for write in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file):
-        write()
-    writer.close()
-    return file
+from tiny_llama import WORDS, find, tool, write_llama
 
 
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
     return write_llama(tmp_path_factory.mktemp("model") / "a model.gguf")
-
-
-def tool(*words, fault=None):
-    settings = {**os.environ, **({"LD_PRELOAD": FAULTY, "CULPRIT_FAULT": fault} if fault else {})}
-    return subprocess.run([TOOL, *map(str, words)], env=settings, capture_output=True, text=True, timeout=600)
 
 
 @pytest.mark.parametrize("device", ["CPU", "BLAS", "Vulkan0"])
@@ -96,12 +60,51 @@ def test_rounding_picks_no_other_expert_and_hides_no_fault(tmp_path, device, fau
     assert report["verdict"] == ("found" if fault else "clean")
 
 
-def test_each_product_shows_an_error_that_does_not_reach_the_logits(llama):
-    flags = ["find", llama, "--candidate", "CPU", "--tokens", "1,2,3", "--decode", 0]
-    assert tool(*flags, fault="slight").returncode == 0
-    assert "culprit 1: ffn_up-0" in tool(*flags, "--each-product", fault="slight").stdout
-    tokens = ",".join(map(str, range(40)))
-    assert tool("find", llama, "--candidate", "BLAS", "--tokens", tokens, "--each-product").returncode == 0
+@pytest.mark.parametrize(("fault", "name", "op"), [("slight", "ffn_up-0", "MUL_MAT"), ("rope", "Qcur-1", "ROPE")])
+def test_an_error_that_the_cpus_rounding_would_hide_is_found(tmp_path, fault, name, op):
+    report = find(tmp_path, write_llama(tmp_path / "m.gguf", "Q4_0"), "--repro", tmp_path / "bug", fault=fault)
+    assert (report["verdict"], report["names"], report["culprits"][0]["nodes"][0]["op"]) == ("found", [name], op)
+    assert [tool("run", tmp_path / "bug/1", fault=each).returncode for each in (fault, None)] == [1, 0]
+
+
+def test_the_flags_decide_which_ops_run(tmp_path, llama):
+    assert find(tmp_path, llama, fault="softmax")["verdict"] == "clean"
+    assert find(tmp_path, llama, "-fa", "off", fault="softmax")["names"] == ["kq_soft_max-0", "kq_soft_max-1"]
+
+
+@pytest.mark.parametrize("flags", ["-ctk q4_0 -ctv q8_0 -c 1024", "-fa off -ctk bf16 -b 24 -t 1 --swa-full -nkvo"])
+def test_a_healthy_device_is_clean_with_other_flags(tmp_path, llama, flags):
+    report = find(tmp_path, llama, "-dev", "Vulkan0", "-n", 1, *flags.split())
+    assert report["verdict"] == "clean" and flags.split()[1] in report["subject"]["flags"], report["out"]
+
+
+def test_an_op_goes_to_the_device_only_where_llama_cpp_puts_it(tmp_path, llama):
+    def elsewhere(*flags):
+        return find(tmp_path, llama, "-dev", "Vulkan0", "-n", 0, *flags, tokens=4)["subject"]["elsewhere"]
+
+    assert (elsewhere(), "SWIGLU (1)" in elsewhere("-ngl", 2)) == ("GET_ROWS (1)", True)
+    assert "no op of this run" in tool("find", llama, "-dev", "Vulkan0", "-ngl", 0, "--tokens", "1,2").stderr
+
+
+def test_only_the_first_step_that_differs_is_searched(tmp_path, llama):
+    def check(*flags):
+        return find(tmp_path, llama, "-ub", 16, *flags, tokens=150, fault="middle")
+
+    report = check()
+    assert (report["names"], report["subject"]["step"]) == (["Qcur-1"], "the prompt's positions 32 to 47")
+    assert [check("--at", position)["verdict"] for position in (20, 40)] == ["clean", "found"]
+    assert "decode step 3" in find(tmp_path, llama, "--at", 42)["subject"]["step"]
+
+
+def test_a_fault_that_only_llama_cpps_own_run_shows_is_not_clean(tmp_path, llama):
+    report = find(tmp_path, llama, fault="only live")
+    assert (report["verdict"], report["names"]) == ("unexplained", []) and "own run fails" in report["obstacle"]
+
+
+@pytest.mark.parametrize("probes", [0, 2, 4])
+def test_a_budget_that_ends_gives_no_verdict(tmp_path, llama, probes):
+    report = find(tmp_path, llama, "--max-probes", probes)
+    assert (report["verdict"], report["reason"], report["probes"]) == ("unexplained", "budget", probes)
 
 
 def test_a_model_that_is_broken_on_the_cpu_is_not_clean(tmp_path):
@@ -120,7 +123,15 @@ def test_a_stored_reproducer_opens_and_a_damaged_one_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [(["--candidate", "GPU9"], "expected one of"), (["--tokens", "1,96"], "no token 96"), ([], "expected --tokens")],
+    [
+        (["--tokens=1,2", "-fa", "yes"], "expected on|off|auto"),
+        (["--tokens=1,2", "-c", "3"], "room for 4 tokens"),
+        (["--tokens=1,2", "-fa", "off", "-ctv", "q4_0"], "refuses these settings"),
+        (["--reference-flags=--temp 0"], "--temp"),
+        (["--candidate", "GPU9"], "expected one of"),
+        (["--tokens", "1,96"], "no token 96"),
+        ([], "expected --tokens"),
+    ],
 )
 def test_bad_input_is_named(llama, flags, words):
     done = tool("find", llama, *flags, *([] if "--candidate" in flags else ["--candidate", "CPU"]))

@@ -89,6 +89,7 @@ std::set<node_id> suspects_in(const culprit::report& report) {
   for (const culprit::finding& found : report.culprits) add(found.nodes);
   for (const culprit::doubt& suspect : report.doubts) add(suspect.nodes);
   if (report.smallest_failing && report.smallest_failing->failed()) add(report.smallest_failing->region->ops);
+  out.insert(report.unsupported.begin(), report.unsupported.end());
   if (report.verdict == culprit::verdict::drift)
     std::ranges::copy(report.plan.ops_on(side::reference), std::inserter(out, out.end()));
   return out;
