@@ -14,6 +14,22 @@ value record_all(const std::filesystem::path& model, llama_settings settings, co
       .save_step({tokens, std::vector(tokens.size(), true)}, folder, [](node) { return placement(); });
 }
 
+/// The number in "blk.7.attn_q.weight". A tensor of no layer stands alone.
+std::string layer_of(const std::string& name) {
+  return name.starts_with("blk.") ? name.substr(4, name.find('.', 4) - 4) : name;
+}
+
+/// Each position counts alike, though the first often holds far larger numbers.
+double error_by_rows(const value& expected, const value& actual) {
+  const auto width = static_cast<std::size_t>(width_of(expected));
+  double sum = 0;
+  for (std::size_t at = 0; at < floats_of(expected).size(); at += width)
+    sum += std::min(1.0, culprit::compare(floats_of(expected).subspan(at, width), floats_of(actual).subspan(at, width),
+                                          culprit::rules::nmse{})
+                             .nmse);
+  return sum;
+}
+
 void take_data(ggml_tensor* leaf, const ggml_tensor& source) {
   std::tie(leaf->type, leaf->data) = std::tie(source.type, source.data);
   std::ranges::copy(source.nb, leaf->nb);
@@ -34,19 +50,19 @@ hybrid_step::hybrid_step(const std::filesystem::path& first, const llama_setting
   }
 }
 
-value hybrid_step::finish(walk from, std::size_t position, const names& swapped) const {
+value hybrid_step::run(walk from, std::size_t begin, std::size_t end, const names& swapped) const {
   std::vector<std::pair<ggml_tensor*, ggml_tensor>> originals;
   for (const auto& [leaf, place] : saved_.leaves) {
     if (!swapped.contains(leaf->name)) continue;
     originals.emplace_back(leaf, *leaf);
     take_data(leaf, *second_.weights.at(leaf->name).tensor);
   }
-  for (; position < saved_.ops.size(); ++position) from.step(position);
+  for (std::size_t position = begin; position < end; ++position) from.step(position);
   for (const auto& [leaf, original] : originals) take_data(leaf, original);
-  return from.read(saved_.ops.back());
+  return from.read(saved_.ops[end - 1]);
 }
 
-value hybrid_step::logits_with(const names& swapped) const { return finish(walk(saved_), 0, swapped); }
+value hybrid_step::logits_with(const names& swapped) const { return run(walk(saved_), 0, saved_.ops.size(), swapped); }
 
 double hybrid_step::harm_of(const names& swapped) const {
   return agreement_of(expected_, logits_with(swapped)).mean_kl;
@@ -60,7 +76,17 @@ std::map<std::string, double> hybrid_step::harm_of_each(const names& asked, effo
       if (operand == nullptr || !asked.contains(operand->name) || out.contains(operand->name)) continue;
       spent.check_time();
       spent.show("the harm of tensor " + std::to_string(out.size() + 1) + " of " + std::to_string(asked.size()));
-      out[operand->name] = agreement_of(expected_, finish(now, i, {operand->name})).mean_kl;
+      const std::string layer = layer_of(operand->name);
+      names members = asked;
+      std::erase_if(members, [&](const std::string& name) { return layer_of(name) != layer; });
+      const double harm = agreement_of(expected_, run(now, i, saved_.ops.size(), members)).mean_kl;
+      const auto last = std::find_if(saved_.ops.begin() + static_cast<std::ptrdiff_t>(i), saved_.ops.end() - 1,
+                                     [&](node t) { return t->name == "l_out-" + layer; });
+      const std::size_t end = members.size() == 1 ? i + 1 : static_cast<std::size_t>(last - saved_.ops.begin()) + 1;
+      const value plain = run(now, i, end, {});
+      double total = std::numeric_limits<double>::min();
+      for (const std::string& name : members) total += out[name] = error_by_rows(plain, run(now, i, end, {name}));
+      for (const std::string& name : members) out[name] = members.size() == 1 ? harm : out[name] / total * harm;
     }
   }
   return out;

@@ -22,11 +22,13 @@ class hybrid_step {
   [[nodiscard]] value logits_with(const names& swapped) const;
   /// The mean KL divergence from the first file.
   [[nodiscard]] double harm_of(const names& swapped) const;
-  /// That of each tensor alone. It stops early when the time runs out.
+  /// That of each layer is measured, and shared among its tensors by how far each moves the layer's result. A run
+  /// for each tensor would take five times as long.
   [[nodiscard]] std::map<std::string, double> harm_of_each(const names& asked, effort& spent) const;
 
  private:
-  [[nodiscard]] value finish(walk from, std::size_t position, const names& swapped) const;
+  /// The result of the op before `end`.
+  [[nodiscard]] value run(walk from, std::size_t begin, std::size_t end, const names& swapped) const;
 
   const model_file& second_;
   std::shared_ptr<const std::filesystem::path> scratch_ = culprit::workers<ggml_cgraph, value>::scratch();
