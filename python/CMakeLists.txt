@@ -3,7 +3,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 foreach(adapter json dlpack repro)
   if(NOT TARGET culprit::${adapter})
-    message(FATAL_ERROR "The Python package needs ${culprit_${adapter}_missing}; see docs/python.md")
+    message(FATAL_ERROR "The Python package needs ${culprit_${adapter}_missing}; see docs/installing.md")
   endif()
 endforeach()
 
@@ -22,15 +22,26 @@ target_link_libraries(_core PRIVATE ${compiled} culprit::json culprit::dlpack)
 install(TARGETS _core DESTINATION culprit)
 
 option(CULPRIT_WITH_ONNX "Put culprit-onnx into the package" ON)
-if(NOT CULPRIT_WITH_ONNX)
+if(WIN32)
+  message(WARNING "Leaving out culprit-onnx: it needs workers, which Windows does not have")
+endif()
+if(WIN32 OR NOT CULPRIT_WITH_ONNX)
   return()
 endif()
 # The tool needs only ONNX Runtime's headers here. "./dev" leaves them in its cache.
 list(APPEND CMAKE_PREFIX_PATH $ENV{CULPRIT_DEPS}/onnxruntime $ENV{XDG_CACHE_HOME}/culprit/onnxruntime $ENV{HOME}/.cache/culprit/onnxruntime)
+find_path(CULPRIT_PATH_onnxruntime_cxx_api_h onnxruntime_cxx_api.h HINTS ${ONNXRUNTIME_ROOT} $ENV{ONNXRUNTIME_ROOT}
+          PATH_SUFFIXES include include/onnxruntime onnxruntime onnxruntime/core/session include/onnxruntime/core/session)
+find_program(CULPRIT_CONDA NAMES micromamba mamba conda)
+if(NOT CULPRIT_PATH_onnxruntime_cxx_api_h AND CULPRIT_CONDA)
+  set(ONNXRUNTIME_ROOT ${CMAKE_CURRENT_BINARY_DIR}/onnxruntime)
+  execute_process(COMMAND ${CULPRIT_CONDA} create -y -q -p ${ONNXRUNTIME_ROOT} --no-deps --override-channels -c conda-forge
+                          "onnxruntime-cpp=1.24.2=*cpu*")
+endif()
 culprit_adapter(onnx_tool ROOT ONNXRUNTIME_ROOT HEADERS onnxruntime_cxx_api.h onnx/onnx_pb.h LIBRARIES onnx_proto protobuf
                 USES culprit::npz culprit::repro)
 if(NOT TARGET culprit::onnx_tool)
-  message(FATAL_ERROR "culprit-onnx needs ${culprit_onnx_tool_missing}; see docs/install.md. "
+  message(FATAL_ERROR "culprit-onnx needs ${culprit_onnx_tool_missing}; see docs/installing.md. "
                       "To do without the tool, give pip -Ccmake.define.CULPRIT_WITH_ONNX=OFF")
 endif()
 include(../cmake/onnx-scripts.cmake)

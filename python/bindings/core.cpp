@@ -8,7 +8,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <culprit/adapt/dlpack.hpp>
@@ -258,7 +257,7 @@ nb::dict search(const nb::object& asked) {
   options.all_outputs = policy.needs_all_outputs();
   options.storage = storage_for(folder, split);
   const culprit::progress_display display;
-  if (nb::cast<bool>(asked.attr("progress")) && ::isatty(STDERR_FILENO) != 0) options.on_progress = display;
+  if (nb::cast<bool>(asked.attr("progress")) && culprit::is_terminal(stderr)) options.on_progress = display;
 
   const bool is_pair = !asked.attr("second").is_none();
   culprit::report report;

@@ -28,7 +28,7 @@ SECONDS_OF_GRACE = 2  # so that it is the tool that calls a run a time-out
 
 
 def _results(runtime: Runtime, model: str, inputs: str) -> list[Any]:
-    fed, wanted = (Path(inputs).with_name(name).read_text().split("\0")[:-1] for name in ("fed", "wanted"))
+    fed, wanted = (Path(inputs).with_name(name).read_text("utf-8").split("\0")[:-1] for name in ("fed", "wanted"))
     return results_of(runtime, model, {name: np.load(f"{inputs}/{i}.npy") for i, name in enumerate(fed)}, wanted)
 
 

@@ -12,14 +12,14 @@ PROGRAM = Path(__file__).with_name("bin") / "culprit-onnx"
 
 def environment() -> dict[str, str]:
     if not PROGRAM.exists():
-        raise Error("this package was built without culprit-onnx; the manual's page on Python lists what that needs")
+        raise Error("this package was built without culprit-onnx, as it is on Windows; see docs/installing.md")
     settings = {"CULPRIT_PYTHON": sys.executable, **os.environ}
     if "CULPRIT_ONNXRUNTIME_LIBRARY" in os.environ:
         return settings
     package = importlib.util.find_spec("onnxruntime")
-    found = sorted(Path(package.origin).parent.glob("capi/libonnxruntime.so*")) if package and package.origin else []
+    found = sorted(Path(package.origin).parent.glob("capi/libonnxruntime.*")) if package and package.origin else []
     if not found:
-        raise Error("there is no ONNX Runtime library; expected the package onnxruntime, 1.23 or later")
+        raise Error("there is no ONNX Runtime library; expected it after: pip install 'culprit-ml[onnx]'")
     return {**settings, "CULPRIT_ONNXRUNTIME_LIBRARY": str(found[-1])}
 
 

@@ -16,6 +16,7 @@ LIBRARY = ROOT / "include/culprit"
 LAYERS = [
     "config",
     "error",
+    "system",
     "graph",
     "tensor",
     "compare",

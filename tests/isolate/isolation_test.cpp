@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
-#include <culprit/isolate/detail/process_tree.hpp>
 #include <culprit/judge/same_failure.hpp>
 #include <culprit/resume/work_folder.hpp>
+#include <culprit/system/detail/process_tree.hpp>
 
 #include "support/scratch.hpp"
 #include "support/workers.hpp"

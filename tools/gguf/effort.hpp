@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <culprit/hunt.hpp>
 #include <culprit/report/terminal.hpp>
 
@@ -39,7 +37,7 @@ class effort {
   /// One line that is rewritten on a terminal, and a line now and then elsewhere.
   void show(const std::string& text) {
     if (asked_.quiet || seconds() < next_line_) return;
-    has_line_ = ::isatty(STDERR_FILENO) == 1 && !asked_.verbose;
+    has_line_ = culprit::is_terminal(stderr) && !asked_.verbose;
     next_line_ = seconds() + (has_line_ ? 0.1 : 10);
     std::cerr << (has_line_ ? '\r' + text + "\x1b[K" : text + '\n');
   }

@@ -24,14 +24,14 @@ struct scaled {
     comparison out = by_elements(expected, actual, measure);
     const dtype type = detail::coarser(expected.type, actual.type);
     const double tolerance = rtol.value_or(usual(type));
-    if (!out.passed || out.max_abs_error <= std::min(detail::least_signal, tolerance / 64) * out.typical) return out;
+    if (!out.passed || out.max_abs_error <= (std::min)(detail::least_signal, tolerance / 64) * out.typical) return out;
 
     // A loose tolerance stands for a narrow type, in which the offset has fewer digits to spare.
     const double rounding =
-        std::max(tolerance * std::clamp(tolerance, 0x1p-6, 1.0), std::ldexp(4.0, -detail::facts(type).digits));
+        (std::max)(tolerance * std::clamp(tolerance, 0x1p-6, 1.0), std::ldexp(4.0, -detail::facts(type).digits));
     if (detail::centred_rows rows(expected, actual, detail::reader_of(measure)); rows.has_offset(rounding)) {
       if (const auto worst = measure(expected, actual, {.equal_nan = true}).worst) rows.add_row_through(worst->index);
-      rows.judge_elements(out, tolerance, rounding, std::max(rounding, tolerance * std::min(8 * tolerance, 1.0)));
+      rows.judge_elements(out, tolerance, rounding, (std::max)(rounding, tolerance * (std::min)(8 * tolerance, 1.0)));
     }
     if (out.passed)
       detail::dead_channel_check(expected, actual, detail::reader_of(measure)).judge(out, out.typical, rounding);
@@ -59,9 +59,9 @@ struct scaled {
     const std::span<detail::sampled_element> sample = detail::sorted_sample(expected, measure, storage);
     // On a coarse grid, and below its normal range, a tensor has too few digits for the tolerance.
     const double by_grid = sample.empty() || tolerance == 0 ? 0 : 16 * detail::grid_of(sample) / tolerance;
-    const double smallest = std::max(std::min(1e-3, by_grid), std::ldexp(1.0, detail::facts(type).min_exponent));
+    const double smallest = (std::max)((std::min)(1e-3, by_grid), std::ldexp(1.0, detail::facts(type).min_exponent));
     const auto judge = [&](const tensor_view& e, const tensor_view& a, double typical) {
-      typical = std::max(typical, smallest);
+      typical = (std::max)(typical, smallest);
       comparison out =
           detail::measured(e, a, {.rtol = tolerance, .atol = tolerance * typical, .equal_nan = true}, measure);
       out.typical = typical;
@@ -71,7 +71,7 @@ struct scaled {
 
     const double typical = detail::typical_magnitude(sample, element_count(expected.shape) <= detail::sample_size);
     // A slice may be small only because large terms cancel in it.
-    const double least = typical / 64 / std::max(1.0, 100 * tolerance);
+    const double least = typical / 64 / (std::max)(1.0, 100 * tolerance);
     comparison out = judge(expected, actual, typical);
     if (!out.passed || out.max_abs_error <= tolerance * least) return out;
     std::vector<detail::quiet_slice> ranges = detail::quiet_slices(sample, expected.shape, typical);
@@ -79,7 +79,7 @@ struct scaled {
       const detail::quiet_slice range = ranges.back();
       ranges.pop_back();
       const tensor_view e = detail::slice_of(expected, range);
-      const comparison part = judge(e, detail::slice_of(actual, range), std::max(range.typical, least));
+      const comparison part = judge(e, detail::slice_of(actual, range), (std::max)(range.typical, least));
       if (!part.passed) return with_mismatches_of(std::move(out), part, range);
       if (range.typical <= least) continue;
       // Scores may lie beside class numbers, and both beside boxes.
@@ -95,7 +95,7 @@ struct scaled {
   /// For a tensor whose sample is all zeros. Zeros alone have no size, so a small one stands in.
   static double size_of_sparse(const tensor_view& view, const kernel auto& measure) {
     const double rms = measure(view, view, element_test{}).expected.rms;
-    return rms > 0 ? std::min(1e-3, rms * std::sqrt(static_cast<double>(detail::sample_size))) : 1e-3;
+    return rms > 0 ? (std::min)(1e-3, rms * std::sqrt(static_cast<double>(detail::sample_size))) : 1e-3;
   }
 
   static comparison with_mismatches_of(comparison whole, const comparison& part, const detail::quiet_slice& range) {

@@ -53,7 +53,7 @@ class fusion_finder {
     if (earlier == current_) return;
     if (earlier != 0) append(pending_, std::exchange(groups_[earlier - 1], {}));
     groups_.back().push_back(n);
-    last_ = std::max(last_, n);
+    last_ = (std::max)(last_, n);
     pending_.push_back(graph_.tied_to(n));
     for_each_source(graph_, n, [&](node_id source) {
       if (!graph_.is_tensor(source) || downstream_[to_index(source)] == current_) pending_.push_back(source);

@@ -6,9 +6,12 @@
 #define CULPRIT_COMPILED
 #endif
 
+#include <culprit/resume/detail/work_folder.ipp>
+#include <culprit/store/detail/store.ipp>
+// Windows has no workers, on which the rest is built.
+#ifndef _WIN32
 #include <culprit/guard/detail/metrics.ipp>
 #include <culprit/isolate/detail/isolation.ipp>
 #include <culprit/repro/detail/command_line.ipp>
 #include <culprit/repro/detail/label.ipp>
-#include <culprit/resume/detail/work_folder.ipp>
-#include <culprit/store/detail/store.ipp>
+#endif

@@ -62,10 +62,10 @@ inline judgement judgement_from(const comparison& c) {
     const auto* actual = std::get_if<double>(&c.worst->actual);
     const double usual = c.typical > 0 && 8 * c.typical < c.expected.rms ? c.typical : c.expected.rms;
     if (actual != nullptr)
-      out.error = std::max(out.error, std::fabs(*actual - *expected) / (std::fabs(*expected) + 4 * usual));
+      out.error = (std::max)(out.error, std::fabs(*actual - *expected) / (std::fabs(*expected) + 4 * usual));
   }
   // An offset takes digits from the signal, which is still rounding until most of the signal is lost.
-  out.error = std::max(out.error, c.signal_error > 0.5 ? c.signal_error : std::min(c.signal_error, 4 * out.error));
+  out.error = (std::max)(out.error, c.signal_error > 0.5 ? c.signal_error : (std::min)(c.signal_error, 4 * out.error));
   // Long sums in another order reach many roundings; the narrow types accumulate in float32.
   out.rounding = std::ldexp(facts(type).digits < 24 ? 8.0 : 128.0, -facts(type).digits);
   return out;

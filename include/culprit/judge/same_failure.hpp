@@ -53,8 +53,8 @@ inline failure_filter matches(const std::string& pattern) {
       // std::regex recurses once a character, so a long line could overflow the stack.
       constexpr std::size_t longest = 2000;
       for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
-        end = std::min(text.find('\n', at), text.size());
-        if (std::regex_search(text.data() + at, text.data() + std::min(end, at + longest), wanted)) return true;
+        end = (std::min)(text.find('\n', at), text.size());
+        if (std::regex_search(text.data() + at, text.data() + (std::min)(end, at + longest), wanted)) return true;
       }
       return false;
     };

@@ -38,7 +38,7 @@ trial<T> try_region(const region<G>& r, std::type_identity_t<arguments<const T>>
       comparison figures;
       const value_id v = r.ids().outputs[i];
       const detail::judgement verdict = compare(expected[i], out.actual[i], index.name(v), figures);
-      out.result.score = std::max(out.result.score, verdict.score);
+      out.result.score = (std::max)(out.result.score, verdict.score);
       if (!verdict.passed) detail::add_mismatch(out.result, v, std::move(figures));
     }
   }

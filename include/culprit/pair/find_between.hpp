@@ -98,8 +98,8 @@ report find_between(const A& first, const B& second, const Inputs& inputs, Refer
   graph_pair pair(first, second);
   pair.match(inputs, trusted, tried, chosen);
   budget left = clock.left();
-  if (left.probes) *left.probes -= std::min(*left.probes, pair.pieces.runs);
-  if constexpr (requires { policy.rounding; }) policy.rounding = std::max(policy.rounding, chosen.rounding);
+  if (left.probes) *left.probes -= (std::min)(*left.probes, pair.pieces.runs);
+  if constexpr (requires { policy.rounding; }) policy.rounding = (std::max)(policy.rounding, chosen.rounding);
   return pair.in_first_graph(find(pair.pieces, inputs, pair.reference(trusted), pair.candidate(tried), policy,
                                   {.compare = chosen.compare,
                                    .find_all = chosen.find_all,

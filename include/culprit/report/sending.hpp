@@ -26,7 +26,7 @@ inline std::string without_folders(std::string_view text) {
   std::string out;
   for (std::size_t at = 0; at < text.size();) {
     const bool may_start = text[at] == '/' && (at == 0 || std::isalnum(static_cast<unsigned char>(text[at - 1])) == 0);
-    std::size_t end = may_start ? std::min(text.find_first_of(" \t\n'\",:;()[]<>", at), text.size()) : at + 1;
+    std::size_t end = may_start ? (std::min)(text.find_first_of(" \t\n'\",:;()[]<>", at), text.size()) : at + 1;
     const std::size_t second = text.find('/', at + 1);
     std::error_code absent;
     if (!may_start || second >= end || second == at + 1 || !fs::is_directory(text.substr(at, second - at), absent)) {
@@ -36,7 +36,7 @@ inline std::string without_folders(std::string_view text) {
     // A folder's name may hold spaces.
     for (std::size_t slash = end; (slash = text.find('/', slash + 1)) < text.find('\n', at) && slash - at < 256;) {
       if (fs::is_directory(text.substr(at, slash - at), absent))
-        end = std::max(end, std::min(text.find_first_of(" \t\n'\",:;()[]<>", slash), text.size()));
+        end = (std::max)(end, (std::min)(text.find_first_of(" \t\n'\",:;()[]<>", slash), text.size()));
     }
     const fs::path path = text.substr(at, end - at);
     out += fs::is_directory(path, absent) ? "..." : ".../" + path.filename().string();
@@ -52,7 +52,7 @@ inline std::string for_sending(std::string_view text) {
   std::string out;
   std::size_t frame_indent = std::string_view::npos;
   for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
-    end = std::min(text.find('\n', at), text.size());
+    end = (std::min)(text.find('\n', at), text.size());
     const std::string_view line = text.substr(at, end - at);
     // A frame's source lines are indented under it.
     const std::size_t indent = line.find_first_not_of(" \t");

@@ -1,23 +1,23 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <culprit/report/detail/phrases.hpp>
 #include <culprit/report/text.hpp>
+#include <culprit/system/detail/files.hpp>
 #include <memory>
 #include <sstream>
 
 namespace culprit {
 
-namespace detail {
-
+/// Whether a stream goes to a screen that understands escape codes.
 inline bool is_terminal(std::FILE* stream) {
   const char* kind = std::getenv("TERM");
-  return ::isatty(::fileno(stream)) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
+  return is_terminal_device(stream) && (kind == nullptr || std::string_view(kind) != "dumb");
 }
+
+namespace detail {
 
 inline std::string coloured(std::FILE* stream, std::string_view code, const std::string& text) {
   const char* refusal = std::getenv("NO_COLOR");
@@ -70,7 +70,7 @@ class progress_display {
     ~state() { clear(); }
 
     void show(const progress& now) {
-      const bool is_terminal = detail::is_terminal(stream);
+      const bool is_terminal = culprit::is_terminal(stream);
       const auto pause = std::chrono::milliseconds(is_terminal ? 100 : 10'000);
       if (clock::now() - start < quiet || (now.phase == phase && clock::now() - shown < pause)) return;
       phase = now.phase;
@@ -80,9 +80,9 @@ class progress_display {
       if (!is_terminal) return detail::write_now(stream, text + '\n');
       // A search halves its suspects, so the bar counts halvings.
       constexpr std::size_t width = 16;
-      const double left = std::log(std::max(static_cast<double>(now.suspects), 1.0)) /
-                          std::log(std::max(static_cast<double>(now.ops), 2.0));
-      const auto done = static_cast<std::size_t>(width * (1 - std::min(left, 1.0)));
+      const double left = std::log((std::max)(static_cast<double>(now.suspects), 1.0)) /
+                          std::log((std::max)(static_cast<double>(now.ops), 2.0));
+      const auto done = static_cast<std::size_t>(width * (1 - (std::min)(left, 1.0)));
       detail::write_now(stream, "\r[" + detail::coloured(stream, "36", std::string(done, '#')) +
                                     std::string(width - done, '.') + "] " + text.substr(0, 60) + "\x1b[K");
       has_bar = true;

@@ -25,7 +25,7 @@ class shrinker {
 
   /// One round: false if no move at any granularity helps.
   bool improve(std::size_t max_granularity) {
-    const std::size_t top = std::min(std::bit_floor(std::max<std::size_t>(node_count(now_), 1)), max_granularity);
+    const std::size_t top = (std::min)(std::bit_floor(std::max<std::size_t>(node_count(now_), 1)), max_granularity);
     for (std::size_t g = top; g > 0; g /= 2) {
       if (now_.outputs.size() > node_count(now_) / 2 && drop_outputs(g)) return true;
       if (g == top && (attempt(without_dead_ops(now_)) || attempt(without_unused_inputs(now_)))) return true;
@@ -75,7 +75,7 @@ class shrinker {
     for (std::size_t at = 0; at < now_.outputs.size(); at += width) {
       region_ids next = now_;
       const auto first = next.outputs.begin() + static_cast<std::ptrdiff_t>(at);
-      next.outputs.erase(first, first + static_cast<std::ptrdiff_t>(std::min(width, next.outputs.size() - at)));
+      next.outputs.erase(first, first + static_cast<std::ptrdiff_t>((std::min)(width, next.outputs.size() - at)));
       if (attempt(std::move(next))) return true;
     }
     return false;

@@ -47,7 +47,7 @@ class signature_parser {
                      std::to_string(length_ - rest_.size()) + "; expected " + wanted};
   }
 
-  void skip_space() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
+  void skip_space() { rest_.remove_prefix((std::min)(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
 
   bool accept(std::string_view token) {
     skip_space();
@@ -62,7 +62,7 @@ class signature_parser {
 
   std::string_view word(const char* wanted) {
     skip_space();
-    const std::size_t end = std::min(rest_.find_first_of(" \t\r\n:,[](){}\"'"), rest_.size());
+    const std::size_t end = (std::min)(rest_.find_first_of(" \t\r\n:,[](){}\"'"), rest_.size());
     if (end == 0) throw refusal(wanted);
     return std::exchange(rest_, rest_.substr(end)).substr(0, end);
   }

@@ -21,7 +21,7 @@ Bits to_small_float(double x, dtype type, std::uint64_t top) {
   constexpr std::uint64_t sign = std::uint64_t{1} << (8 * sizeof(Bits) - 1);
   if (std::isnan(x)) return static_cast<Bits>(sign - 1);
   const std::uint64_t magnitude =
-      std::isinf(x) ? top : std::min(top, float_ordinal(x, facts(type).digits, facts(type).min_exponent));
+      std::isinf(x) ? top : (std::min)(top, float_ordinal(x, facts(type).digits, facts(type).min_exponent));
   return static_cast<Bits>(magnitude | (std::signbit(x) ? sign : 0));
 }
 
@@ -31,8 +31,8 @@ T to_integer(number x) {
   if (std::isnan(x.real)) return 0;
   const double past_end = std::ldexp(1.0, limits::digits);
   if (x.real >= past_end)
-    return static_cast<T>(limits::max() - static_cast<T>(x.real == past_end && x.low < 0 ? -x.low - 1 : 0));
-  if (x.real < static_cast<double>(limits::min())) return limits::min();
+    return static_cast<T>((limits::max)() - static_cast<T>(x.real == past_end && x.low < 0 ? -x.low - 1 : 0));
+  if (x.real < static_cast<double>((limits::min)())) return (limits::min)();
   return static_cast<T>(static_cast<T>(x.real) + static_cast<T>(static_cast<std::int64_t>(x.low)));
 }
 

@@ -71,7 +71,7 @@ class npy_header {
   static bool is_quote(char c) { return c == '\'' || c == '"'; }
   static bad_input malformed(std::string_view key) { return bad_input{"its header has no valid " + quote(key)}; }
   static std::string_view skip(std::string_view text, std::string_view these) {
-    return text.substr(std::min(text.find_first_not_of(these), text.size()));
+    return text.substr((std::min)(text.find_first_not_of(these), text.size()));
   }
 
   [[nodiscard]] std::string_view after(std::string_view key) const {

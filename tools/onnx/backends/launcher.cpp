@@ -1,6 +1,8 @@
 #include "backends/launcher.hpp"
 
+#ifdef __linux__
 #include <malloc.h>
+#endif
 
 #include <culprit/backend/run.hpp>
 #include <iomanip>
@@ -44,11 +46,13 @@ struct backend_order : backend_setup {
 
 batch_backend backend_in_worker(const std::string& text) {
   const backend_order order = backend_order::parse(text);
+#ifdef M_TRIM_THRESHOLD
   // Each probe packs the weights, and getting those pages from the system again takes a third of a long hunt.
   if (order.keeps_freed_memory) {
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 256 << 20);
   }
+#endif
   return culprit::on_samples(kind_of(order.name).make(order), order.samples);
 }
 

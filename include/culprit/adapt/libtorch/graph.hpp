@@ -144,7 +144,7 @@ struct culprit::graph_traits<torch::jit::Graph> {
   static std::string attributes(const graph& g, node n) {
     const c10::FunctionSchema* schema = n->maybeSchema();
     std::string out;
-    for (std::size_t i = 0; schema != nullptr && i < std::min(n->inputs().size(), schema->arguments().size()); ++i) {
+    for (std::size_t i = 0; schema != nullptr && i < (std::min)(n->inputs().size(), schema->arguments().size()); ++i) {
       const node source = n->input(i)->node();
       if (kind(g, source) == node_kind::constant && !is_tensor(g, source) && !n->input(i)->mustBeNone())
         out += (out.empty() ? "" : " ") + schema->arguments()[i].name() + '=' + constant_type(g, source);

@@ -64,7 +64,7 @@ class ort_fp16 {
       for (std::size_t i = 0; i < results.size(); ++i) live[part.ids().outputs[i]] = std::move(results[i]);
     };
     for (std::size_t begin = 0; begin < ops.size(); begin += window) {
-      const auto members = std::span(ops).subspan(begin, std::min(window, ops.size() - begin));
+      const auto members = std::span(ops).subspan(begin, (std::min)(window, ops.size() - begin));
       const auto is_needed_later = [&](value_id v) { return last_use[v] >= begin + members.size(); };
       std::vector<value_id> wanted;
       for (const node_id n : members)

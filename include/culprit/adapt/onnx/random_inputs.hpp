@@ -120,7 +120,7 @@ inline std::int64_t table_size(const onnx::model& m, const std::string& name) {
       if (attribute.name() == "axis") axis = (attribute.i() % rank + rank) % rank;
     }
     const std::int64_t rows = table->second[static_cast<std::size_t>(axis)];
-    smallest = smallest == 0 ? rows : std::min(smallest, rows);
+    smallest = smallest == 0 ? rows : (std::min)(smallest, rows);
   }
   return smallest;
 }

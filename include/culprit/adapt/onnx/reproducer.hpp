@@ -6,8 +6,8 @@
 #include <culprit/adapt/onnx/detail/test_data.hpp>
 #include <culprit/adapt/onnx/ort_fp16.hpp>
 #include <culprit/backend/samples.hpp>
-#include <culprit/isolate/detail/process_tree.hpp>
 #include <culprit/repro/reproducers.hpp>
+#include <culprit/system/detail/process_tree.hpp>
 #include <functional>
 #include <sstream>
 #include <string>

@@ -153,7 +153,7 @@ inline onnx::value from_proto(const ::onnx::TensorProto& proto) {
   const std::size_t bytes = checked_bytes(*type, shape);
   // The typed fields hold narrow types in wider words, of which the low bytes count.
   const auto unpack = [&](const void* words, std::size_t count, std::size_t word_size) {
-    const std::size_t width = std::min(word_size, size_of(*type));
+    const std::size_t width = (std::min)(word_size, size_of(*type));
     if (count * width != bytes) {
       throw bad_input("tensor " + quote(proto.name()) + " holds " + counted(count * width, "byte") + "; expected " +
                       std::to_string(bytes));

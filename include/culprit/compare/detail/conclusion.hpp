@@ -33,7 +33,7 @@ inline element_value read_element(const void* at, dtype type) {
 inline comparison shape_mismatch(const tensor_view& expected, const tensor_view& actual) {
   comparison out = incomparable("expected the shape " + to_string(expected.shape) + ", got " + to_string(actual.shape));
   out.elements = element_count(expected.shape);
-  out.mismatches = std::max({out.elements, element_count(actual.shape), std::int64_t{1}});
+  out.mismatches = (std::max)({out.elements, element_count(actual.shape), std::int64_t{1}});
   out.expected = {.type = expected.type, .shape = expected.shape};
   out.actual = {.type = actual.type, .shape = actual.shape};
   return out;

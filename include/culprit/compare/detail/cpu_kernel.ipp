@@ -41,7 +41,7 @@ inline tally scan_tensors(const cpu_kernel& kernel, const tensor_view& expected,
   // The chunks and the order of their sum depend on the shape alone, so threads change no bit.
   const std::int64_t count = element_count(expected.shape);
   const std::int64_t wanted =
-      std::max(std::min<std::int64_t>(count >> 19, 32), std::min<std::int64_t>(count >> 21, 1024));
+      (std::max)(std::min<std::int64_t>(count >> 19, 32), std::min<std::int64_t>(count >> 21, 1024));
   const std::int64_t chunks = std::clamp<std::int64_t>(wanted, 1, tiles.size());
   const std::int64_t chunk_tiles = (tiles.size() + chunks - 1) / chunks;
   const std::int64_t workers =
@@ -58,7 +58,7 @@ inline tally scan_tensors(const cpu_kernel& kernel, const tensor_view& expected,
   const auto scan_chunk = [&](std::int64_t chunk, std::int64_t worker) {
     auto* own = reinterpret_cast<std::byte*>(spare.get() + room * static_cast<std::size_t>(worker));
     return scanner(expected, actual, tiles, test, kernels, own)
-        .run(chunk * chunk_tiles, std::min(tiles.size(), (chunk + 1) * chunk_tiles));
+        .run(chunk * chunk_tiles, (std::min)(tiles.size(), (chunk + 1) * chunk_tiles));
   };
   if (chunks == 1) return scan_chunk(0, 0);
 

@@ -23,7 +23,7 @@ class dead_channel_check {
   /// Rounding can flatten a channel that varies by less than `rounding` of its value, or is next to nothing beside
   /// `typical`.
   void judge(comparison& out, double typical, double rounding) {
-    least_ = typical * std::max(least_signal, rounding / 16);
+    least_ = typical * (std::max)(least_signal, rounding / 16);
     rounding_ = rounding;
     if (is_complex(expected_.type) || count_ == 0) return;
     const dims steps = row_major_strides(expected_.shape);
@@ -34,7 +34,7 @@ class dead_channel_check {
       for (std::size_t i = 0; i < flat.size(); ++i) flat[i] = static_cast<std::int64_t>(i);
       // Two elements rule out nearly every live channel.
       for (const std::int64_t depth : {2, 8, 64})
-        keep_flat(flat, extent, steps[axis], std::min(depth, count_ / extent));
+        keep_flat(flat, extent, steps[axis], (std::min)(depth, count_ / extent));
       for (const std::int64_t channel : flat) {
         if (is_dead(out, {axis, channel, channel + 1}, steps[axis])) return;
       }
@@ -67,7 +67,7 @@ class dead_channel_check {
   /// What lies within one step of a quantized tensor is lost to rounding.
   double step_of_actual() {
     if (step_) return *step_;
-    const std::int64_t samples = std::min(count_, sample_size);
+    const std::int64_t samples = (std::min)(count_, sample_size);
     std::vector<std::int64_t> indices;
     for (std::int64_t i = 0; i < samples; ++i) indices.push_back(spread_place(i, samples, count_));
     std::vector<double> values = read_(actual_, indices);
@@ -75,7 +75,7 @@ class dead_channel_check {
     std::sort(values.begin(), values.end());
     values.erase(std::unique(values.begin(), values.end()), values.end());
     double step = infinity;
-    for (std::size_t i = 1; i < values.size(); ++i) step = std::min(step, values[i] - values[i - 1]);
+    for (std::size_t i = 1; i < values.size(); ++i) step = (std::min)(step, values[i] - values[i - 1]);
     return step_.emplace(step);
   }
 
@@ -89,13 +89,13 @@ class dead_channel_check {
     // Noise can put out the few live elements of a Relu, and all those of a short channel.
     const bool is_sparse = 2 * std::count(wanted.begin(), wanted.end(), held) > depth;
     if (!is_finite({range, held}) ||
-        range <= std::max({least_, 4 * rounding_ * std::fabs(held), depth < 8 ? 8 * out.rmse : 0}) || is_sparse ||
+        range <= (std::max)({least_, 4 * rounding_ * std::fabs(held), depth < 8 ? 8 * out.rmse : 0}) || is_sparse ||
         range <= 2 * step_of_actual())
       return false;
     const auto worst = std::fabs(*low - held) > std::fabs(*high - held) ? low : high;
     const std::int64_t index = indices[static_cast<std::size_t>(worst - wanted.begin())];
     out.passed = false;
-    out.mismatches = std::max(out.mismatches, count_ / extent);
+    out.mismatches = (std::max)(out.mismatches, count_ / extent);
     out.first = out.worst = element{index, coordinates_of(index, expected_.shape), *worst, held};
     out.signal_error = 1;
     out.reason = "channel " + std::to_string(channel.begin) + " of axis " + std::to_string(channel.axis) + " is dead";

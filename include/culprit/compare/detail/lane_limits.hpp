@@ -16,7 +16,7 @@ template <class Real>
 Real nudged(double tolerance, double direction) {
   using limits = std::numeric_limits<Real>;
   const double moved = tolerance * (1 + direction * 4 * double{limits::epsilon()});
-  return static_cast<Real>(std::min(moved, double{limits::max()}));
+  return static_cast<Real>((std::min)(moved, double{(limits::max)()}));
 }
 
 /// Whether a sum of squares has lost nothing to overflow or underflow.

@@ -60,7 +60,7 @@ class nested_comparer {
       if (e.has_value() != a.has_value())
         note(incomparable(e ? "expected a value, got none" : "expected none, got a value"), path);
     } else if constexpr (tuple_value<E> && tuple_value<A>) {
-      walk_tuples(e, a, path, std::make_index_sequence<std::min(std::tuple_size_v<E>, std::tuple_size_v<A>)>());
+      walk_tuples(e, a, path, std::make_index_sequence<(std::min)(std::tuple_size_v<E>, std::tuple_size_v<A>)>());
     } else if constexpr (list_value<E> && list_value<A> && map_value<E> == map_value<A>) {
       if (same_length(std::ranges::size(e), std::ranges::size(a), path)) walk_items(e, a, path);
     } else if constexpr (text<E> && text<A>) {

@@ -20,7 +20,7 @@ class centred_rows {
     while (axis_ > 0 && expected.shape[axis_ - 1] < shortest_row) step_ *= expected.shape[--axis_];
     if (axis_ == 0 || count < fewest_elements || is_complex(expected.type)) return;
     length_ = expected.shape[--axis_];
-    const std::int64_t rows = count / length_, samples = std::min(rows, most_rows);
+    const std::int64_t rows = count / length_, samples = (std::min)(rows, most_rows);
     for (std::int64_t i = 0; i < samples; ++i) {
       const std::int64_t number = spread_place(i, samples, rows);
       add_row_through(number / step_ * step_ * length_ + number % step_);
@@ -42,7 +42,7 @@ class centred_rows {
   /// The row of that element, with the element itself.
   void add_row_through(std::int64_t index) {
     constexpr std::int64_t most_columns = 128;
-    const std::int64_t first = index - index / step_ % length_ * step_, samples = std::min(length_, most_columns);
+    const std::int64_t first = index - index / step_ % length_ * step_, samples = (std::min)(length_, most_columns);
     std::vector<std::int64_t> indices;
     for (std::int64_t i = 0; i < samples; ++i) indices.push_back(first + spread_place(i, samples, length_) * step_);
     if (std::find(indices.begin(), indices.end(), index) == indices.end()) indices.push_back(index);
@@ -69,7 +69,7 @@ class centred_rows {
   void judge_elements(comparison& out, double rtol, double rounding, double drift) const {
     double worst = 0;
     for (const row& one : rows_) {
-      const double spread = std::max(spread_, one.spread), offset = std::fabs(one.offset);
+      const double spread = (std::max)(spread_, one.spread), offset = std::fabs(one.offset);
       for (const item& at : one.items) {
         const double error = at.actual - at.expected,
                      own = rtol * (std::fabs(at.expected - one.offset) + dwarfing * spread);
@@ -92,7 +92,7 @@ class centred_rows {
     double pooled = 0, loudest = 0;
     for (const row& one : rows_) {
       pooled += one.noise / static_cast<double>(rows_.size());
-      loudest = std::max(loudest, one.noise / std::pow(std::max(signal, one.spread), 2));
+      loudest = (std::max)(loudest, one.noise / std::pow((std::max)(signal, one.spread), 2));
     }
     pooled /= signal * signal;
     if (pooled <= most && loudest <= 4 * most) return;

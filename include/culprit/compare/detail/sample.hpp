@@ -55,7 +55,7 @@ constexpr std::int64_t spread_place(std::int64_t i, std::int64_t samples, std::i
 
 /// Calls `visit(index, magnitude)` for up to `sample_size` elements, the same ones under every kernel.
 void sample_magnitudes(const tensor_view& view, const auto& measure, const auto& visit) {
-  const std::int64_t count = element_count(view.shape), samples = std::min(count, sample_size);
+  const std::int64_t count = element_count(view.shape), samples = (std::min)(count, sample_size);
   const auto index = [&](std::int64_t i) { return spread_place(i, samples, count); };
   read_elements(view, measure, samples, index, [&](std::int64_t i, number x) { visit(index(i), magnitude(x)); });
 }

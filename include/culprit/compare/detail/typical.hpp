@@ -58,7 +58,7 @@ inline double typical_magnitude(std::span<const sampled_element> sorted, bool is
   if (ordinary.empty()) return 1;
   // So few, between masks, say little about those that the sample missed.
   const bool is_guess = !is_whole_tensor && ordinary.size() < 8 && ordinary.size() < sorted.size();
-  return std::max(root_mean_square(ordinary), is_guess ? 1.0 : 0.0);
+  return (std::max)(root_mean_square(ordinary), is_guess ? 1.0 : 0.0);
 }
 
 /// The largest power of two of which each is a multiple. Small results of a subtraction lie on the grid of
@@ -68,7 +68,7 @@ inline double grid_of(std::span<const sampled_element> some) {
   for (const sampled_element& one : some) {
     int exponent = 0;
     const auto digits = static_cast<std::uint64_t>(std::ldexp(std::frexp(one.size, &exponent), 53));
-    finest = std::min(finest, std::ldexp(1.0, exponent - 53 + std::countr_zero(digits)));
+    finest = (std::min)(finest, std::ldexp(1.0, exponent - 53 + std::countr_zero(digits)));
   }
   return finest;
 }

@@ -118,7 +118,7 @@ class unit_graph {
 
   /// Kosaraju's algorithm, which meets the components last first.
   std::size_t number_components(const graph_index& graph) {
-    constexpr unit none = std::numeric_limits<unit>::max();
+    constexpr unit none = (std::numeric_limits<unit>::max)();
     const unit_list order = finishing_order(graph);
     unit_list component(unit_of_.size(), none);
     unit_list pending;
@@ -154,7 +154,7 @@ inline std::vector<unit_list> alternating_stages(const unit_graph& units, const 
   for (std::size_t i = 0; i < units.size(); ++i) {
     const auto u = static_cast<unit>(is_late ? units.size() - 1 - i : i);
     std::size_t stage = 0;
-    for (const unit before : is_late ? units.readers(u) : units.sources(u)) stage = std::max(stage, stage_of[before]);
+    for (const unit before : is_late ? units.readers(u) : units.sources(u)) stage = (std::max)(stage, stage_of[before]);
     if ((stage % 2 == 0) != is_even[u]) ++stage;
     stage_of[u] = stage;
     if (stage >= stages.size()) stages.resize(stage + 1);

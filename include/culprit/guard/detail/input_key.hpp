@@ -46,7 +46,7 @@ class input_key {
   static std::string difference(std::span<const std::int64_t> compiled, std::span<const std::int64_t> called,
                                 const graph_index& graph) {
     const auto before = facts(compiled, graph), now = facts(called, graph);
-    for (std::size_t i = 0; i < std::min(before.size(), now.size()) && before[i][0] == now[i][0]; ++i) {
+    for (std::size_t i = 0; i < (std::min)(before.size(), now.size()) && before[i][0] == now[i][0]; ++i) {
       const auto [was, is] = std::ranges::mismatch(before[i], now[i]);
       if (was != before[i].end()) return "input " + now[i][0] + " has " + *is + ", and was compiled for " + *was;
     }

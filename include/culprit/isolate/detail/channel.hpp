@@ -39,7 +39,7 @@ class channel {
       std::size_t last = 0;
       for (const auto& bytes : own) {
         const auto after = numbers.upper_bound(bytes.data());
-        if (after != numbers.begin()) last = std::max(last, std::prev(after)->second);
+        if (after != numbers.begin()) last = (std::max)(last, std::prev(after)->second);
       }
       done_after[last].push_back(&value);
     }

@@ -12,14 +12,10 @@ class worker {
  public:
   worker(const std::string& program, const std::string& framework, const isolation& limits)
       : limits_(limits), scratch_(limits.scratch) {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      throw harness_error("cannot make a socket: " + last_system_error());
-    socket_ = descriptor(ends[0]);
-    const descriptor their_end(ends[1]);
-    // The running image, even if its file has since been rebuilt.
-    process_.emplace("/proc/self/exe",
-                     std::vector<std::string>{program, std::string(worker_flag), framework, scratch_.path()},
+    descriptor their_end;
+    std::tie(socket_, their_end) = make_ends(true);
+    process_.emplace(own_image(),
+                     std::vector<std::string>{program, std::string(worker_flag), framework, scratch_.path().string()},
                      their_end.get());
   }
   worker(const worker&) = delete;

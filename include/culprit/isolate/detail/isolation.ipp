@@ -11,9 +11,7 @@ void serve_if_worker(int argc, const char* const* argv, const std::string& frame
 
 std::shared_ptr<worker_pool> make_pool(std::string program, std::string framework, isolation limits) {
   // A worker that got past serve_workers would start workers of its own, without end.
-  std::string command_line;
-  std::getline(std::ifstream("/proc/self/cmdline"), command_line);
-  if (command_line.find(std::string(1, '\0').append(worker_flag) + '\0') != std::string::npos)
+  if (std::ranges::count(own_command_line(), worker_flag) > 0)
     throw harness_error(
         "a worker tried to start a worker; expected main to call serve_workers first, with its own argv");
   return std::make_shared<worker_pool>(std::move(program), std::move(framework), std::move(limits));

@@ -12,7 +12,7 @@ namespace culprit::detail {
 inline std::vector<std::string_view> lines_of(std::string_view text) {
   std::vector<std::string_view> lines;
   for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
-    end = std::min(text.find('\n', at), text.size());
+    end = (std::min)(text.find('\n', at), text.size());
     if (text.find_first_not_of(" \t\r", at) < end) lines.push_back(text.substr(at, end - at));
   }
   return lines;

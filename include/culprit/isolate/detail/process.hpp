@@ -7,9 +7,9 @@
 
 #include <array>
 #include <csignal>
-#include <culprit/isolate/detail/descriptor.hpp>
 #include <culprit/isolate/detail/launchers.hpp>
 #include <culprit/judge/outcome.hpp>
+#include <culprit/system/detail/posix.hpp>
 #include <culprit/tensor/detail/file.hpp>
 #include <optional>
 #include <string>
@@ -54,10 +54,8 @@ class child_process {
   /// With a `socket` it is a worker, and gets a session of its own so that Ctrl-C does not pass for a crash.
   /// A `terminal` becomes its standard input and output.
   child_process(const std::string& program, std::vector<std::string> words, int socket = -1, int terminal = -1) {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw harness_error("cannot make a pipe: " + last_system_error());
-    stderr_ = descriptor(ends[0]);
-    const descriptor their_end(ends[1]);
+    descriptor their_end;
+    std::tie(stderr_, their_end) = make_ends(false);
     ::fcntl(stderr_.get(), F_SETFL, O_NONBLOCK);
 
     posix_spawn_file_actions_t files;
@@ -82,9 +80,9 @@ class child_process {
       for (std::size_t i = 0; i < texts.size(); ++i) out[i] = texts[i].data();
       return out;
     };
-    std::vector<std::string> settings = environment_for_launchers(environ);
+    std::vector<std::string> settings = environment_for_launchers(own_environment());
     const int problem = ::posix_spawnp(&id_, program.c_str(), &files, &attributes, pointers_to(words).data(),
-                                       socket >= 0 ? environ : pointers_to(settings).data());
+                                       socket >= 0 ? own_environment() : pointers_to(settings).data());
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&files);
     if (problem != 0)
@@ -121,17 +119,18 @@ class child_process {
 
   /// Nothing if a signal ended it.
   [[nodiscard]] std::optional<int> exit_status() const {
-    return WIFEXITED(*status_) ? std::optional(WEXITSTATUS(*status_)) : std::nullopt;
+    const int status = *status_;
+    return WIFEXITED(status) ? std::optional(WEXITSTATUS(status)) : std::nullopt;
   }
 
   /// By a scheduler or a user, and so through no fault of its own.
   [[nodiscard]] bool was_told_to_stop() const {
-    const int signal = WIFSIGNALED(*status_) ? WTERMSIG(*status_) : 0;
+    const int signal = fatal_signal();
     return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
   }
 
   [[nodiscard]] std::string ending() {
-    if (!exit_status()) return killed_by(WTERMSIG(*status_), log());
+    if (!exit_status()) return killed_by(fatal_signal(), log());
     return with_last_words("exited with status " + std::to_string(*exit_status()), log());
   }
 
@@ -146,6 +145,11 @@ class child_process {
   }
 
  private:
+  [[nodiscard]] int fatal_signal() const {
+    const int status = *status_;
+    return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  }
+
   void drain() {
     constexpr std::size_t kept = 4096, longest_line = 1 << 16;
     std::array<char, 65536> chunk;
@@ -158,7 +162,7 @@ class child_process {
       if (tail_.size() <= kept) continue;
       // From the start of a line, since a long message begins with its cause.
       const std::size_t line_start = tail_.rfind('\n', tail_.size() - kept) + 1;
-      tail_.erase(0, std::max(line_start, tail_.size() - std::min(tail_.size(), longest_line)));
+      tail_.erase(0, (std::max)(line_start, tail_.size() - (std::min)(tail_.size(), longest_line)));
     }
   }
 

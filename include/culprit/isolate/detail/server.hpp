@@ -1,14 +1,13 @@
 #pragma once
 
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <culprit/isolate/detail/channel.hpp>
 #include <culprit/isolate/detail/job.hpp>
 #include <culprit/isolate/detail/last_words.hpp>
 #include <culprit/isolate/detail/process.hpp>
-#include <culprit/isolate/detail/process_tree.hpp>
 #include <culprit/judge/detail/documents.hpp>
+#include <culprit/system/detail/process_tree.hpp>
 #include <thread>
 
 // The worker's side.
@@ -18,9 +17,7 @@ inline constexpr std::string_view worker_flag = "--culprit-worker";
 
 /// Waits for the parent to hang up, which even `kill -9` does, and leaves nothing behind.
 [[noreturn]] inline void outlive_parent(const std::filesystem::path& scratch) {
-  pollfd parent{worker_socket, POLLRDHUP, 0};
-  while (::poll(&parent, 1, -1) <= 0) {
-  }
+  wait_for_hangup(worker_socket);
   // A launcher such as srun needs a moment to cancel its job.
   constexpr int polite_rounds = 50;
   for (int round = 0;
@@ -80,7 +77,7 @@ inline void serve_request(const channel& parent, message request, const worker_s
   std::signal(SIGXFSZ, SIG_IGN);  // a file that grows too large is no crash
   const rlimit no_core_files{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core_files);
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  adopt_orphans();
   leave_last_words(scratch / "last-words");
   std::thread watcher(outlive_parent, scratch);
   const channel parent(worker_socket, [](short events) {

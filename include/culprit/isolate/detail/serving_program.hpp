@@ -52,11 +52,8 @@ class serving_program {
 
  private:
   void start() {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      throw harness_error("cannot make a socket: " + last_system_error());
-    socket_ = descriptor(ends[0]);
-    const descriptor their_end(ends[1]);
+    descriptor their_end;
+    std::tie(socket_, their_end) = make_ends(true);
     heard_.clear();
     program_.emplace(line_.front(), line_, -1, their_end.get());
   }

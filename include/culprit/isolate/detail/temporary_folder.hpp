@@ -1,12 +1,6 @@
 #pragma once
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <sys/utsname.h>
-#include <unistd.h>
-
-#include <culprit/isolate/detail/descriptor.hpp>
+#include <culprit/system/detail/files.hpp>
 #include <culprit/tensor/detail/file.hpp>
 
 namespace culprit::detail {
@@ -33,7 +27,7 @@ class temporary_folder {
     // Only a folder that is locked already gets a name that others will look at.
     const std::string prefix = prefix_of_this_host();
     remove_abandoned(base, prefix);
-    lock_ = locked(path_);
+    lock_ = lock_own_folder(path_);
     if (lock_) fs::rename(path_, base / (prefix + number), problem);
     if (lock_ && !problem) path_ = base / (prefix + number);
   }
@@ -46,23 +40,15 @@ class temporary_folder {
  private:
   /// On shared storage, a lock may not reach other hosts.
   static std::string prefix_of_this_host() {
-    utsname system{};
-    ::uname(&system);
-    return "culprit-" + std::to_string(std::hash<std::string_view>()(system.nodename) % 100'000) + '-';
-  }
-
-  static descriptor locked(const std::filesystem::path& folder) {
-    descriptor opened(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    struct stat facts{};
-    const bool is_ours = opened && ::fstat(opened.get(), &facts) == 0 && facts.st_uid == ::geteuid();
-    return is_ours && ::flock(opened.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(opened) : descriptor();
+    return "culprit-" + std::to_string(std::hash<std::string>()(host_name()) % 100'000) + '-';
   }
 
   static void remove_abandoned(const std::filesystem::path& base, const std::string& prefix) {
     std::error_code problem;
     for (std::filesystem::directory_iterator entry(base, problem), end; !problem && entry != end;
          entry.increment(problem)) {
-      if (entry->path().filename().string().starts_with(prefix) && locked(entry->path())) remove_folder(entry->path());
+      if (entry->path().filename().string().starts_with(prefix) && lock_own_folder(entry->path()))
+        remove_folder(entry->path());
     }
   }
 

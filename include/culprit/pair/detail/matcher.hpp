@@ -84,7 +84,7 @@ class matcher {
   }
 
   void run_window(std::size_t start) {
-    window_end_ = std::min(ops_.size(), start + width);
+    window_end_ = (std::min)(ops_.size(), start + width);
     std::vector<node_id> ops(ops_.begin() + static_cast<std::ptrdiff_t>(start),
                              ops_.begin() + static_cast<std::ptrdiff_t>(window_end_));
     for (std::size_t i = 0; i < ops.size(); ++i) {
@@ -133,9 +133,9 @@ class matcher {
     own = {own.match, own.hint, own.match ? own.behind : std::nullopt};
     for (const value_id input : graph_.inputs(maker)) {
       const facts& source = facts_[to_index(input)];
-      own.error = std::max(own.error, source.error);
+      own.error = (std::max)(own.error, source.error);
       if (!source.match && !runs_.is_static(input))
-        own.unmatched_behind = std::max(own.unmatched_behind, source.unmatched_behind + 1);
+        own.unmatched_behind = (std::max)(own.unmatched_behind, source.unmatched_behind + 1);
       own.reads_weights = own.reads_weights || runs_.is_static(input) || (!source.match && source.reads_weights);
       if (!own.match && source.behind && (!own.behind || rank(*source.behind) > rank(*own.behind)))
         own.behind = source.behind;
@@ -152,7 +152,7 @@ class matcher {
     inherit(own, graph_.producer(v));
     const any_value held = known_.contains(v) ? known_.at(v) : nullptr;
     const value_form form = held ? tools_.form_of(held) : value_form();
-    const double quiet = std::max(floor_, 4 * std::min(own.error, floor_));
+    const double quiet = (std::max)(floor_, 4 * (std::min)(own.error, floor_));
     if (own.match) return note_output(v, held, form);
 
     std::optional<value_id> namesake = own.hint ? own.hint : first_.named(graph_.name(v));
@@ -278,7 +278,7 @@ class matcher {
       };
       out[most - 1] = *std::ranges::max_element(out.begin() + most - 1, out.end(), {}, likeness);
     }
-    out.resize(std::min(out.size(), is_known ? most : 2 * most));
+    out.resize((std::min)(out.size(), is_known ? most : 2 * most));
     if (namesake) out.insert(out.begin(), *namesake);
     return out;
   }
@@ -296,7 +296,7 @@ class matcher {
         drop_followers_of_twin(v, form, pool) ? first_.gaps_of(results, known_, pool) : free;
     // What follows is right, so this is only a step on the way.
     if (!namesake && gap > 0.5 &&
-        ranges::any_of(on_its_own, [&](double g) { return g <= std::max(floor_, 2 * facts_[to_index(v)].error); }))
+        ranges::any_of(on_its_own, [&](double g) { return g <= (std::max)(floor_, 2 * facts_[to_index(v)].error); }))
       return {};
 
     // Another kind of op gives a named value soon after, so this is a step of that rewrite.
@@ -320,7 +320,7 @@ class matcher {
       bool harms = false, helps_weights = false;
       for (std::size_t i = 0; i < results.size(); ++i) {
         if (forced[i] <= (other == namesake ? 4 : 1) * floor_ && clear_gain * forced[i] < on_its_own[i]) {
-          helped = std::min(helped, forced[i]);
+          helped = (std::min)(helped, forced[i]);
           helps_weights = helps_weights || reads_weights(graph_.producer(results[i]));
         }
         harms = harms || (free[i] <= 4 * floor_ && forced[i] > 4 * free[i] + floor_ && forced[i] < infinity &&
@@ -329,7 +329,7 @@ class matcher {
       }
       if (other == namesake) {
         namesake_harms = harms;
-        namesake_fits = forced.empty() || std::ranges::min(forced) <= 4 * floor_;
+        namesake_fits = forced.empty() || (std::ranges::min)(forced) <= 4 * floor_;
       }
       ++failed_trials_;
       if (!harms && 2 * helped < best.error) best = {other, helped, helps_weights};
@@ -371,7 +371,7 @@ class matcher {
     const auto with_weights = std::ranges::count_if(ops_, [&](node_id n) { return reads_weights(n); });
     const bool shares_a_step =
         shared_weights_ > 0 || (with_weights < 2 && pair_.matches.size() > pair_.input_count + pair_.output_count);
-    if (shares_a_step || std::min(ops_.size(), first_.graph.ops().size()) < 3 || 2 * true_names_ >= ops_.size() ||
+    if (shares_a_step || (std::min)(ops_.size(), first_.graph.ops().size()) < 3 || 2 * true_names_ >= ops_.size() ||
         !has_foreign_outputs())
       return;
     throw bad_input(

@@ -85,7 +85,7 @@ class piece_cutter {
         if (states[next] != state::on_path) continue;
         std::uint32_t latest = 0;
         for (bool is_closed = false; !is_closed; path.pop_back()) {
-          latest = std::max(latest, pair_.pieces[path.back().first].inputs[path.back().second - 1]);
+          latest = (std::max)(latest, pair_.pieces[path.back().first].inputs[path.back().second - 1]);
           is_closed = path.back().first == next;
         }
         if (latest >= pair_.input_count + pair_.output_count) return latest;

@@ -106,7 +106,7 @@ class report_translator {
     graph_matching out{.second = pair_.graph.second, .runs = pair_.runs};
     for (const pairing::piece& piece : pair_.pieces) {
       out.pieces += piece.kind == node_kind::op ? 1U : 0U;
-      out.largest_piece = std::max(out.largest_piece, piece.ops.first.size());
+      out.largest_piece = (std::max)(out.largest_piece, piece.ops.first.size());
     }
     return out;
   }

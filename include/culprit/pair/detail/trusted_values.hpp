@@ -17,7 +17,7 @@ class trusted_values {
     const std::vector<node_id> ops = runs.dynamic_ops();
     constexpr std::size_t window = 4096;
     for (std::size_t at = 0; at < ops.size(); at += window) {
-      const auto some = std::span(ops).subspan(at, std::min(window, ops.size() - at));
+      const auto some = std::span(ops).subspan(at, (std::min)(window, ops.size() - at));
       runs.add_results({some.begin(), some.end()}, values_);
     }
     for (const auto& [v, held] : values_) {
@@ -49,7 +49,7 @@ class trusted_values {
       if (!values.contains(results[i])) continue;
       const value_form form = tools_.form_of(values.at(results[i]));
       for (std::size_t k = 0; form.is_telling() && k < pool.size() && out[i] > 1e-6; ++k)
-        out[i] = std::min(out[i], gap(pool[k], values.at(results[i]), form));
+        out[i] = (std::min)(out[i], gap(pool[k], values.at(results[i]), form));
     }
     return out;
   }
@@ -61,7 +61,7 @@ class trusted_values {
     if (start) pending.insert(graph.readers(*start).begin(), graph.readers(*start).end());
     if (!start)
       pending.insert(graph.ops().begin(),
-                     graph.ops().begin() + static_cast<std::ptrdiff_t>(std::min(most, graph.ops().size())));
+                     graph.ops().begin() + static_cast<std::ptrdiff_t>((std::min)(most, graph.ops().size())));
     std::vector<value_id> out;
     while (!pending.empty() && out.size() < most) {
       for (const value_id v : graph.outputs(pending.extract(pending.begin()).value())) {

@@ -69,7 +69,7 @@ struct value_tools {
                 out.shapes.push_back(static_cast<std::int64_t>(view.shape.size()));
                 append(out.shapes, view.shape);
                 out.type = view.type;
-                out.largest = std::max(out.largest, element_count(view.shape));
+                out.largest = (std::max)(out.largest, element_count(view.shape));
               });
               return out;
             },

@@ -3,8 +3,8 @@
 #include <culprit/judge/detail/signature.hpp>
 #include <culprit/probe/detail/reference.hpp>
 #include <exception>
+#include <future>
 #include <map>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -48,7 +48,8 @@ class candidate_runs {
       return interpret(region, try_to_run(bound_.candidate, *region, inputs));
     attempt tried;
     {
-      const std::jthread beside([&] { tried = try_to_run(bound_.candidate, *region, inputs); });
+      const auto beside =
+          std::async(std::launch::async, [&] { tried = try_to_run(bound_.candidate, *region, inputs); });
       static_cast<void>(reference_.expected_of(*region));
     }
     return interpret(region, std::move(tried));
@@ -72,15 +73,16 @@ class candidate_runs {
   /// Runs regions side by side on the reference's values, and keeps the results for `run`.
   void run_ahead(std::vector<region_ids> regions) {
     if (bound_.limits.probes)
-      regions.resize(std::min(regions.size(), *bound_.limits.probes - standing.probes - pass_runs));
+      regions.resize((std::min)(regions.size(), *bound_.limits.probes - standing.probes - pass_runs));
     if (regions.size() < 2) return;
     for (const region_ids& region : regions) count(region);
     std::vector<attempt> attempts(regions.size());
     {
-      std::vector<std::jthread> threads;
+      std::vector<std::future<void>> threads;
       for (std::size_t i = 0; i < regions.size(); ++i) {
-        threads.emplace_back(
-            [&, i] { attempts[i] = try_to_run(bound_.candidate, regions[i], reference_.gather(regions[i].inputs)); });
+        threads.push_back(std::async(std::launch::async, [&, i] {
+          attempts[i] = try_to_run(bound_.candidate, regions[i], reference_.gather(regions[i].inputs));
+        }));
       }
     }
     for (std::size_t i = 0; i < regions.size(); ++i)

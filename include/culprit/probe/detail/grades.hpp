@@ -18,7 +18,7 @@ inline std::vector<grade> grades_among(const problem& bound, std::span<const nod
   std::unordered_map<node_id, grade> reached;
   for (const node_id n : ops) {
     grade coarsest = own_grade(bound, n);
-    for_each_source(*bound.graph, n, [&](node_id source) { coarsest = std::max(coarsest, reached[source]); });
+    for_each_source(*bound.graph, n, [&](node_id source) { coarsest = (std::max)(coarsest, reached[source]); });
     reached[n] = coarsest;
   }
   for (std::size_t i = 0; i < out.size(); ++i) out[i] = reached[bound.graph->producer(wanted[i])];

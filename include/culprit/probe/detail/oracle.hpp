@@ -77,7 +77,7 @@ class oracle : public region_runner {
   /// `upcoming(i)` gives the i-th, and the first is the one that it is about to ask for.
   void look_ahead(std::size_t count, const std::function<region_key(std::size_t)>& upcoming) {
     std::vector<region_ids> batch;
-    for (std::size_t i = 0; bound().settings.jobs > 1 && i < std::min(count, bound().settings.jobs); ++i) {
+    for (std::size_t i = 0; bound().settings.jobs > 1 && i < (std::min)(count, bound().settings.jobs); ++i) {
       region_key key = upcoming(i);
       const bool is_known = log.find(key) != nullptr || !candidate().is_supported(key.first);
       region_ids region = cut(graph(), std::move(key.first), std::move(key.second));
@@ -118,7 +118,7 @@ class oracle : public region_runner {
     for (unit u = 0; u < units().size(); ++u) {
       if (candidate().is_supported(units().members(u))) all.push_back(u);
     }
-    count = std::min(count, all.size());
+    count = (std::min)(count, all.size());
     for (std::size_t i = 0; i < count; ++i) out.push_back(all[(2 * i + 1) * all.size() / (2 * count)]);
     return out;
   }
@@ -150,7 +150,7 @@ class oracle : public region_runner {
       pooled.failures += entry.second.counts().failures;
       pooled.passes += entry.second.counts().passes;
     }
-    return std::max(flaky_passes, passes_to_rule_out(pooled));
+    return (std::max)(flaky_passes, passes_to_rule_out(pooled));
   }
 
   void note_conflict() {
@@ -281,7 +281,7 @@ class oracle : public region_runner {
     run_id gone = SIZE_MAX;
     for (const record::ending& end : known.endings) {
       const auto next = std::upper_bound(end.runs.begin(), end.runs.end(), error.runs.front());
-      if (&end != &error && next != end.runs.end()) gone = std::min(gone, *next);
+      if (&end != &error && next != end.runs.end()) gone = (std::min)(gone, *next);
     }
     return static_cast<std::size_t>(error.runs.end() - std::upper_bound(error.runs.begin(), error.runs.end(), gone));
   }

@@ -93,7 +93,7 @@ class region_runner {
       comparison figures;
       const judgement& verdict =
           seen.judgements.emplace_back(judge(v, grades[i], expected[i], seen.values[i], figures));
-      out.score = i == 0 ? verdict.score : std::max(out.score, verdict.score);
+      out.score = i == 0 ? verdict.score : (std::max)(out.score, verdict.score);
       if (!verdict.passed) {
         add_mismatch(out, v, std::move(figures));
       } else if (is_whole && figures.elements > 0 && (!seen.nearest_miss || figures.nmse > seen.nearest_miss->nmse)) {
@@ -106,13 +106,13 @@ class region_runner {
   [[nodiscard]] double load_of(value_id v) const {
     double load = bound_.window_values == 0 ? 0 : 1 / static_cast<double>(bound_.window_values);
     if (bound_.window_bytes != 0)
-      return std::max(load,
-                      static_cast<double>(bound_.bytes_of(reference_[v])) / static_cast<double>(bound_.window_bytes));
+      return (std::max)(load,
+                        static_cast<double>(bound_.bytes_of(reference_[v])) / static_cast<double>(bound_.window_bytes));
     double bytes = 0;
     bound_.for_each_view(bound_.open(reference_[v]), [&](const tensor_view& view) {
       bytes += static_cast<double>(element_count(view.shape)) * static_cast<double>(size_of(view.type));
     });
-    return std::max(load, bytes / 0x1p30);
+    return (std::max)(load, bytes / 0x1p30);
   }
 
   /// Cuts a probe that exposes many inner values after each window's worth.

@@ -180,7 +180,7 @@ class run_log {
                        : e.symptom == no_symptom              ? 2
                                                               : 3;
       if (rank > best) r.main_ = &e;
-      best = std::max(best, rank);
+      best = (std::max)(best, rank);
       if (rank < 2) continue;
       ++r.kinds_;
       (rank == 2 ? r.counts_.passes : r.counts_.failures) += e.runs.size();

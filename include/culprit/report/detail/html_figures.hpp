@@ -13,13 +13,13 @@ inline std::map<node_id, std::size_t> rows_of(const graph_index& graph, const st
   for (const node_id n : shown) {
     row[n] = 0;
     for (const value_id v : graph.inputs(n)) {
-      if (row.contains(graph.producer(v))) row[n] = std::max(row[n], row[graph.producer(v)] + 1);
+      if (row.contains(graph.producer(v))) row[n] = (std::max)(row[n], row[graph.producer(v)] + 1);
     }
   }
   for (const node_id n : shown | std::views::reverse) {
     std::size_t first_reader = SIZE_MAX;
     for_each_reader(graph, n, [&](node_id reader) {
-      first_reader = std::min(first_reader, row.contains(reader) ? row[reader] : SIZE_MAX);
+      first_reader = (std::min)(first_reader, row.contains(reader) ? row[reader] : SIZE_MAX);
     });
     if (first_reader != SIZE_MAX) row[n] = first_reader - 1;
   }
@@ -34,7 +34,8 @@ inline std::string draw_neighbourhood(const graph_index& graph, const std::vecto
   std::map<std::size_t, std::vector<node_id>> rows;
   for (const node_id n : shown) rows[row.at(n)].push_back(n);
   double width = 0;
-  for (const auto& each : rows) width = std::max(width, across * static_cast<double>(each.second.size()) + 2 * margin);
+  for (const auto& each : rows)
+    width = (std::max)(width, across * static_cast<double>(each.second.size()) + 2 * margin);
 
   std::map<node_id, std::array<double, 2>> place;  // the middle of the top edge
   std::string edges, boxes;
@@ -79,9 +80,9 @@ inline std::string draw_neighbourhood(const graph_index& graph, const std::vecto
 inline std::string draw_error_map(const error_map& map) {
   constexpr double left = 44, top = 16;
   const auto columns = static_cast<double>(map.width), rows = static_cast<double>(map.height);
-  const double across = std::min(24.0, std::floor(384 / columns)), down = std::min(24.0, std::floor(240 / rows));
+  const double across = (std::min)(24.0, std::floor(384 / columns)), down = (std::min)(24.0, std::floor(240 / rows));
   double largest = 0;
-  for (const double block : map.blocks) largest = std::isfinite(block) ? std::max(largest, block) : largest;
+  for (const double block : map.blocks) largest = std::isfinite(block) ? (std::max)(largest, block) : largest;
   std::string out = svg_box("field", left, top, across * columns, down * rows);
   for (std::size_t i = 0; i < map.blocks.size(); ++i) {
     const double strength = std::isfinite(map.blocks[i]) ? std::sqrt(map.blocks[i] / largest) : 1;
@@ -113,7 +114,7 @@ inline std::string draw_error_path(const report& r, const std::vector<role>& rol
   };
   for (const traced_error& point : r.error_path) {
     column& c = column_of(point.node);
-    c.inherited = std::max(c.inherited, point.inherited);
+    c.inherited = (std::max)(c.inherited, point.inherited);
     if (!c.node || point.added > c.added) std::tie(c.added, c.node) = std::tie(point.added, point.node);
   }
   for (const node_id n : ops) column_of(n).is_blamed |= roles[to_index(n)] == role::blamed;
@@ -151,7 +152,7 @@ inline std::string draw_span(const graph_index& graph, const std::vector<node_id
   const auto all = graph.ops();
   const double each = width / static_cast<double>(all.size());
   const auto x = [&](node_id n) { return each * static_cast<double>(std::ranges::lower_bound(all, n) - all.begin()); };
-  const double length = std::max(2.0, x(ops.back()) - x(ops.front()) + each);
+  const double length = (std::max)(2.0, x(ops.back()) - x(ops.front()) + each);
   return svg(width, 8, "Its place in the graph",
              svg_box("track", 0, 3, width, 2) + svg_box("span", x(ops.front()), 0, length, 8));
 }

@@ -7,7 +7,7 @@
 namespace culprit::detail {
 
 inline std::string abridged(std::string_view text, std::size_t longest) {
-  std::size_t end = std::min(longest, text.size());
+  std::size_t end = (std::min)(longest, text.size());
   while (end > 0 && end < text.size() && (static_cast<unsigned char>(text[end]) & 0xc0U) == 0x80)
     --end;  // not within a character
   return printable(text.substr(0, end)) + (end < text.size() ? "..." : "");
@@ -125,7 +125,7 @@ inline std::string alike_text(const report& r, std::size_t number) {
 inline std::string others_text(const report& r, std::size_t number, std::size_t most) {
   const std::vector<std::size_t> alike = look_alikes_of(r, number);
   std::string out;
-  for (std::size_t i = 1; i < std::min(alike.size(), most + 1); ++i)
+  for (std::size_t i = 1; i < (std::min)(alike.size(), most + 1); ++i)
     out += (i == 1 ? "" : ", ") + printable(r.graph->name(r.culprits[alike[i]].nodes.back()));
   return alike.size() > most + 1 ? out + ", and " + std::to_string(alike.size() - most - 1) + " more" : out;
 }

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <culprit/judge/same_failure.hpp>
 #include <culprit/repro/detail/command_line.hpp>
+#include <culprit/system/detail/posix.hpp>
 #include <iostream>
 
 namespace culprit::detail {
@@ -11,7 +12,7 @@ namespace culprit::detail {
 inline std::filesystem::path locate_bundle(const std::filesystem::path& source) {
   namespace fs = std::filesystem;
   std::error_code unknown;
-  const fs::path built_in = fs::read_symlink("/proc/self/exe", unknown).parent_path();
+  const fs::path built_in = fs::canonical(own_image(), unknown).parent_path();
   for (const fs::path& folder : {(built_in / source).parent_path(), built_in, built_in.parent_path()}) {
     if (fs::exists(folder / "bundle.json", unknown)) return folder.lexically_normal();
   }

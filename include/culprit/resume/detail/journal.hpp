@@ -1,10 +1,7 @@
 #pragma once
 
-#include <fcntl.h>
-#include <sys/file.h>
-
-#include <culprit/isolate/detail/descriptor.hpp>
 #include <culprit/judge/detail/documents.hpp>
+#include <culprit/system/detail/files.hpp>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -21,10 +18,11 @@ class journal {
   /// Takes the folder for itself until it is destroyed, or its process dies.
   explicit journal(std::filesystem::path folder) : folder_(std::move(folder)) {
     make_folder(folder_);
-    lock_ = open(folder_ / "lock");
-    // Some network file systems have no locks, and that is no reason to stop.
-    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    lock_ = lock_file(folder_ / "lock");
+    if (lock_.is_taken)
       throw bad_input("another search is using " + quote(folder_.string()) + "; expected a work folder for each");
+    if (!lock_.held)
+      throw harness_error("cannot write " + quote((folder_ / "lock").string()) + ": " + last_system_error());
   }
 
   /// Opens the journal of this identity, and says what the user should know of it.
@@ -40,19 +38,19 @@ class journal {
     std::ifstream stream(file_, std::ios::binary);
     std::size_t runs = 0;
     bool has_header = false;
-    off_t read = -1;  // each line but the first follows a newline
+    std::int64_t read = -1;  // each line but the first follows a newline
     for (std::string line; std::getline(stream, line);) {
       const std::optional<document> entry = whole_entry(line);
-      read += static_cast<off_t>(line.size()) + 1;
+      read += static_cast<std::int64_t>(line.size()) + 1;
       if (entry && !entry->contains("failure")) sound_bytes_ = read;
       if (entry && entry->contains("identity")) has_header = true;
       if (!entry || !entry->contains("key")) continue;
       earlier_[entry->at("key")].push_back(*entry);
       ++runs;
     }
-    out_ = open(file_);
+    out_ = std::ofstream(file_, std::ios::binary | std::ios::app);
     if (!has_header) append({{"version", version}, {"identity", identity}});
-    first_bytes_ = ::lseek(out_.get(), 0, SEEK_END);
+    first_bytes_ = size();
     if (runs > 0) return "resuming from " + counted(runs, "run") + " in " + quote(folder_.string());
     return changed.empty() ? ""
                            : "starting afresh, because this differs from the last search in " +
@@ -76,13 +74,10 @@ class journal {
     const bool is_failure = entry.contains("failure");
     const std::string line = '\n' + sealed(std::move(entry), -1);
     const std::lock_guard lock(mutex_);
-    for (std::string_view rest = line; !rest.empty();) {
-      const ssize_t written = ::write(out_.get(), rest.data(), rest.size());
-      if (written < 0 && errno != EINTR)
-        throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
-      rest.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
-    }
-    if (!is_failure) sound_bytes_ = ::lseek(out_.get(), 0, SEEK_END);
+    out_.clear();
+    if (!(out_ << line << std::flush))
+      throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
+    if (!is_failure) sound_bytes_ = size();
   }
 
   /// Drops the failures since the candidate last gave values. They were those of a device that was lost, and
@@ -99,19 +94,16 @@ class journal {
   void drop_appended() { cut_to(first_bytes_); }
 
  private:
-  void cut_to(const off_t& bytes) {
+  void cut_to(const std::int64_t& bytes) {
     const std::lock_guard lock(mutex_);
-    if (::ftruncate(out_.get(), bytes) != 0)
-      throw harness_error("cannot write " + quote(file_.string()) + ": " + last_system_error());
-    sound_bytes_ = std::min(sound_bytes_, bytes);
-    first_bytes_ = std::min(first_bytes_, bytes);
+    std::error_code problem;
+    std::filesystem::resize_file(file_, static_cast<std::uintmax_t>(bytes), problem);
+    if (problem) throw harness_error("cannot write " + quote(file_.string()) + ": " + problem.message());
+    sound_bytes_ = (std::min)(sound_bytes_, bytes);
+    first_bytes_ = (std::min)(first_bytes_, bytes);
   }
 
-  static descriptor open(const std::filesystem::path& file) {
-    descriptor opened(::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-    if (!opened) throw harness_error("cannot write " + quote(file.string()) + ": " + last_system_error());
-    return opened;
-  }
+  [[nodiscard]] std::int64_t size() const { return static_cast<std::int64_t>(std::filesystem::file_size(file_)); }
 
   /// Nothing for a line that is torn: its run is simply made again.
   [[nodiscard]] std::optional<document> whole_entry(std::string_view line) const {
@@ -153,9 +145,10 @@ class journal {
   }
 
   std::filesystem::path folder_, file_;
-  descriptor lock_, out_;
-  off_t first_bytes_ = 0;  // before this search added a run
-  off_t sound_bytes_ = 0;  // up to the end of the last line that is no failure
+  file_lock lock_;
+  std::ofstream out_;
+  std::int64_t first_bytes_ = 0;  // before this search added a run
+  std::int64_t sound_bytes_ = 0;  // up to the end of the last line that is no failure
   std::mutex mutex_;
   std::map<std::string, std::deque<document>> earlier_;
 };

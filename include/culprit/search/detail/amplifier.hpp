@@ -7,7 +7,7 @@ namespace culprit::detail {
 
 inline double largest_error(const observation& seen) {
   double out = 0;
-  for (const judgement& j : seen.judgements) out = std::max(out, j.error);
+  for (const judgement& j : seen.judgements) out = (std::max)(out, j.error);
   return out;
 }
 

@@ -9,7 +9,7 @@ namespace culprit::detail {
 /// Whether the error follows from the expected value, as that of a wrong formula or factor does. Rounding scatters.
 inline bool is_biased(const tensor_view& expected, const tensor_view& actual) {
   constexpr std::size_t bins = 8, least_per_bin = 8;
-  const std::int64_t count = element_count(expected.shape), samples = std::min(count, sample_size);
+  const std::int64_t count = element_count(expected.shape), samples = (std::min)(count, sample_size);
   if (expected.shape != actual.shape || expected.location != device::cpu || actual.location != device::cpu)
     return false;
   std::vector<std::int64_t> indices;
@@ -22,7 +22,7 @@ inline bool is_biased(const tensor_view& expected, const tensor_view& actual) {
   }
   if (errors.size() < 2 * least_per_bin) return false;
   std::sort(errors.begin(), errors.end());
-  const std::size_t width = std::max(errors.size() / bins, least_per_bin);
+  const std::size_t width = (std::max)(errors.size() / bins, least_per_bin);
   double explained = 0, total = 0;
   for (std::size_t first = 0; first + width <= errors.size(); first += width) {
     double sum = 0;

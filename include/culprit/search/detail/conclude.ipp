@@ -121,7 +121,7 @@ class conclusion {
     const stored_runs& stored = oracle_.bound().stored;
     if (!stored.were_used || !stored.were_used()) return true;
     const auto fails_again = [&](const outcome& failure) {
-      for (std::size_t run = 0; run < std::max(found_.passes_needed, oracle_.passes_needed()); ++run) {
+      for (std::size_t run = 0; run < (std::max)(found_.passes_needed, oracle_.passes_needed()); ++run) {
         observation seen = oracle_.candidate().run_uncounted(stored.candidate, failure.region);
         if (seen.ran()) oracle_.assess(seen);
         if (seen.result.kind == failure.kind) return true;
@@ -178,7 +178,7 @@ class conclusion {
       return;
     }
     const unit_list healed = oracle_.units().touched_by(ops);
-    found_.passes_needed = std::max(found_.passes_needed, healed_passes_needed(oracle_, convicted));
+    found_.passes_needed = (std::max)(found_.passes_needed, healed_passes_needed(oracle_, convicted));
     const healing& result = state_.healing.heal(healed, found_.passes_needed);
     if (result.result.passed() && !result.refusals.empty()) check_widened_plan(result, healed);
     report_.healed = result.result;
@@ -238,7 +238,7 @@ class conclusion {
   /// A budget that ends here takes nothing from the verdict.
   void find_cures() try {
     if (!is_going_on() || report_.verdict == verdict::clean) return;
-    const std::size_t passes = std::max(found_.passes_needed, oracle_.passes_needed());
+    const std::size_t passes = (std::max)(found_.passes_needed, oracle_.passes_needed());
     const outcome& whole = oracle_.probe_whole().result();
     if (!whole.passed()) report_.cure = passes_.find_cure(whole, passes);
     for (finding& f : report_.culprits) {

@@ -12,7 +12,7 @@ inline double distance_between(const number& e, const number& a) {
   const auto gap = [](double x, double y) {
     return x == y || (std::isnan(x) && std::isnan(y)) ? 0 : std::isnan(x - y) ? infinity : std::fabs(x - y);
   };
-  return std::max(gap(e.real, a.real) + gap(e.low, a.low), gap(e.imag, a.imag));
+  return (std::max)(gap(e.real, a.real) + gap(e.low, a.low), gap(e.imag, a.imag));
 }
 
 inline error_map map_errors(const tensor_view& expected, const tensor_view& actual) {
@@ -36,8 +36,8 @@ inline error_map map_errors(const tensor_view& expected, const tensor_view& actu
     for (std::int64_t column = 0; column < out.columns; ++column) {
       double& block =
           out.blocks[static_cast<std::size_t>(row * height / out.rows * width + column * width / out.columns)];
-      block = std::max(block, distance_between(load_number(element_at(expected, e + column * e_step), expected.type),
-                                               load_number(element_at(actual, a + column * a_step), actual.type)));
+      block = (std::max)(block, distance_between(load_number(element_at(expected, e + column * e_step), expected.type),
+                                                 load_number(element_at(actual, a + column * a_step), actual.type)));
     }
   }
   return out;

@@ -60,7 +60,7 @@ class drift_analysis {
   }
 
  private:
-  static double energy(double error) { return std::min(error * error, 1e6); }
+  static double energy(double error) { return (std::min)(error * error, 1e6); }
 
   /// Hands the outputs' error back through the graph. A unit keeps the part that it added, and
   /// passes the rest to its sources by how much each alone moves its result. So a small rounding
@@ -83,7 +83,7 @@ class drift_analysis {
     std::unordered_map<unit, double> whole_error;
     for (std::size_t i = 0; i < trace_.seen.judgements.size(); ++i) {
       double& known = whole_error[unit_of(exposed[i])];
-      known = std::max(known, trace_.seen.judgements[i].error);
+      known = (std::max)(known, trace_.seen.judgements[i].error);
     }
     for (const unit u : trace_.scope | std::views::reverse) {
       if (owed[u] == 0) continue;
@@ -96,7 +96,7 @@ class drift_analysis {
       // Only where much of the outputs' error passes through, and was handed to it.
       if (causes.empty() || owed[u] < total / 8 || 2 * energy(added_[u]) > sum) continue;
       double handed = 0;
-      for (const auto& cause : causes) handed = std::max(handed, whole_error[cause.first]);
+      for (const auto& cause : causes) handed = (std::max)(handed, whole_error[cause.first]);
       note_gain(amplifier_, {units_.members(u).back(), handed, whole_error[u]});
     }
   }

@@ -38,7 +38,7 @@ class drift_planner {
     unit_list order = analysis_.healing_order();
     const auto prefix = [&](std::size_t length) { return std::span(order).first(length); };
     std::size_t low = 0, high = std::min<std::size_t>(4, order.size());
-    for (;; low = std::exchange(high, std::min(4 * high, order.size()))) {
+    for (;; low = std::exchange(high, (std::min)(4 * high, order.size()))) {
       double share = 0;
       for (const unit u : prefix(high)) share += analysis_.share_of(u);
       // A few units that make nearly all of the error are worth a try, wherever they lie.
@@ -74,7 +74,7 @@ class drift_planner {
   void drop_chunks(unit_list& units) {
     const std::size_t chunk = (units.size() + thrift::singles - 1) / thrift::singles;
     for (std::size_t end = units.size(); end > 0 && units.size() > 1 && units.size() <= thrift::affordable;) {
-      const std::size_t begin = end - std::min(end, chunk);
+      const std::size_t begin = end - (std::min)(end, chunk);
       unit_list rest = units;
       rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(begin), rest.begin() + static_cast<std::ptrdiff_t>(end));
       if (!rest.empty() && can_afford(rest) && cures(rest)) units = std::move(rest);

@@ -63,9 +63,10 @@ inline std::size_t healed_passes_needed(const oracle& runs,
   std::size_t passes = runs.flaky_passes;
   for (const auto& examined : convicted) {
     const failing_set& set = examined->set;
-    passes = std::max(passes, passes_to_rule_out(set.units.size() == 1 ? runs.log.counts_holding(set.probe->region->ops,
-                                                                                                 examined->symptom)
-                                                                       : set.probe->counts()));
+    passes =
+        (std::max)(passes, passes_to_rule_out(set.units.size() == 1
+                                                  ? runs.log.counts_holding(set.probe->region->ops, examined->symptom)
+                                                  : set.probe->counts()));
   }
   return passes;
 }

@@ -78,8 +78,8 @@ inline std::vector<std::vector<unit_list>> separate_batches(const unit_graph& gr
   std::vector<std::vector<unit_list>> batches;
   std::vector<std::vector<bool>> touched;
   for (const unit_list& set : sets) {
-    const auto is_clear = [&](const std::vector<bool>& near) {
-      return !ranges::any_of(set, [&](unit u) -> bool { return near[u]; });
+    const auto is_clear = [&](const std::vector<bool>& related) {
+      return !ranges::any_of(set, [&](unit u) -> bool { return related[u]; });
     };
     const auto at = static_cast<std::size_t>(std::ranges::find_if(touched, is_clear) - touched.begin());
     if (at == batches.size()) {

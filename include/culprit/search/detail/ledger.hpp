@@ -15,7 +15,7 @@ enum class headway : std::uint8_t {
   healed,   // some units went to the reference, with blame or without
 };
 
-constexpr headway& operator|=(headway& so_far, headway next) { return so_far = std::max(so_far, next); }
+constexpr headway& operator|=(headway& so_far, headway next) { return so_far = (std::max)(so_far, next); }
 constexpr bool is_decisive(headway did) { return did >= headway::blocked; }
 
 /// Each unit's standing, and the findings that follow from it.

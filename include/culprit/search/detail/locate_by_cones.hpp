@@ -21,11 +21,11 @@ inline std::optional<unit> most_even_tip(const unit_graph& graph, const unit_lis
   std::optional<unit> best;
   std::size_t best_share = 0;
   for (const unit_list* pool : {&std::as_const(among_suspects), &tips}) {
-    for (std::size_t i = 0, count = std::min(sample, pool->size()); i < count; ++i) {
+    for (std::size_t i = 0, count = (std::min)(sample, pool->size()); i < count; ++i) {
       const unit tip = (*pool)[(2 * i + 1) * pool->size() / (2 * count)];
       const std::size_t held = cone_of(graph, {&tip, 1}, suspects).size();
-      if (std::min(held, suspects.size() - held) <= best_share) continue;
-      best_share = std::min(held, suspects.size() - held);
+      if ((std::min)(held, suspects.size() - held) <= best_share) continue;
+      best_share = (std::min)(held, suspects.size() - held);
       best = tip;
     }
   }

@@ -69,7 +69,7 @@ inline std::optional<failing_set> locate_error(const lead& given) {
     suspects = said == answer::fails ? first_of(suspects) : suspects.subspan(first_of(suspects).size());
   }
   if (auto alone = followed.test({suspects.front()})) return alone;
-  if (const auto near = followed.test(window_of(suspects))) return narrow_back(followed, *near);
+  if (const auto nearby = followed.test(window_of(suspects))) return narrow_back(followed, *nearby);
 
   const auto whole = followed.test(failing, runs.flaky_passes);
   if (!whole) return std::nullopt;

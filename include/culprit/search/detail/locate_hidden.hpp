@@ -35,7 +35,7 @@ inline std::optional<failing_set> narrow_window(const symptom& followed, const u
   line.push_back(wrong);
 
   for (std::size_t lookback = 12;; lookback *= 8) {
-    const std::size_t start = known_right - std::min(known_right, lookback);
+    const std::size_t start = known_right - (std::min)(known_right, lookback);
     const unit_list window(line.begin() + static_cast<std::ptrdiff_t>(start), line.end());
     if (lookback == 12 || followed.test(window)) {
       if (const auto prefix = shortest_prefix(followed, window, known_right - start))

@@ -70,7 +70,7 @@ inline std::optional<failing_set> locate_partners(const lead& given) {
       if (does && required.size() == 1) together = joined(required, std::span(left).subspan(length - 1, 1));
       return does;
     };
-    const std::size_t bound = std::min(likely, left.size());
+    const std::size_t bound = (std::min)(likely, left.size());
     const std::size_t length = bound == 0 ? 0 : first_where(1, bound, fails);
     if (length > 0 && (length < bound || fails(bound))) return length;
     if (bound == left.size() || !fails(left.size())) return std::nullopt;

@@ -115,8 +115,8 @@ class mismatch_search {
     if (!t.seen.ran()) standings_.note_other(t.seen.result);
     if (t.is_refused) followed_.cuts().note_refusal(*t.seen.result.region);
     if (context_.out.error_path.empty()) context_.out.error_path = t.path;
-    context_.noise.level = std::max(context_.noise.level, t.noise_level(false));
-    context_.noise.coarse_level = std::max(context_.noise.coarse_level, t.noise_level(true));
+    context_.noise.level = (std::max)(context_.noise.level, t.noise_level(false));
+    context_.noise.coarse_level = (std::max)(context_.noise.coarse_level, t.noise_level(true));
     std::vector<trace::entry> wrong = t.entries, right_alone;
     std::erase_if(
         wrong, [&](const trace::entry& e) { return e.added.passed || !followed_.noise().is_exceeded_by_one(e.added); });

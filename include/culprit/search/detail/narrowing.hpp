@@ -29,7 +29,8 @@ inline unit_list likeliest_partners(const unit_graph& graph, const unit_list& un
   for (unit u = last + 1; u-- > units.front();) {
     if (distance[u] == SIZE_MAX) continue;
     for (const unit source : graph.sources(u))
-      distance[source] = std::min(distance[source], distance[u] + (graph.readers(source).size() > 1 ? past_a_fork : 1));
+      distance[source] =
+          (std::min)(distance[source], distance[u] + (graph.readers(source).size() > 1 ? past_a_fork : 1));
   }
   unit_list out = without({units.rbegin(), units.rend()}, last);
   sort_by(out, [&](unit u) { return distance[u]; });
@@ -74,7 +75,7 @@ inline std::optional<failing_set> narrow_back(const symptom& followed, const fai
       low = length;
       if (length == 4) followed.recheck(known);
     }
-    return first_where(std::min(low + 1, pool.size()), pool.size(), fails);
+    return first_where((std::min)(low + 1, pool.size()), pool.size(), fails);
   };
   auto group = gather_partners(followed, {last}, likeliest_partners(followed.runs().units(), known.units, last), reach);
   if (!group && known.units.size() <= thrift::affordable) return known;

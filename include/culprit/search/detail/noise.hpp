@@ -15,7 +15,7 @@ inline judgement worse(judgement x, const judgement& y) {
   x.has_nonfinite = x.has_nonfinite || y.has_nonfinite;
   if (y.error > x.error) x.rounding = y.rounding;
   if (y.error > x.error) x.coarse_rounding = y.coarse_rounding;
-  x.error = std::max(x.error, y.error);
+  x.error = (std::max)(x.error, y.error);
   return x;
 }
 
@@ -32,9 +32,9 @@ struct noise_floor {
  private:
   [[nodiscard]] double limit(const judgement& j, double times) const {
     if (blames_rounding) return -1;
-    const double usual = j.coarse_rounding == 0 ? level : std::max({level, coarse_level, j.coarse_rounding});
-    return std::max(j.rounding, std::min(std::max(sound::always_wrong, 4 * times * usual),
-                                         times * std::max(16 * usual, j.rounding)));
+    const double usual = j.coarse_rounding == 0 ? level : (std::max)({level, coarse_level, j.coarse_rounding});
+    return (std::max)(j.rounding, (std::min)((std::max)(sound::always_wrong, 4 * times * usual),
+                                             times * (std::max)(16 * usual, j.rounding)));
   }
 };
 

@@ -85,7 +85,7 @@ class overwriter_check {
           offer(units_.of(reader));
       }
     }
-    out.resize(std::min(out.size(), thrift::tries));
+    out.resize((std::min)(out.size(), thrift::tries));
     const std::size_t related = out.size();
     for (unit u = writer; bystander < writer && out.size() == related && u-- > 0;) {
       if (oracle_.candidate().is_supported(units_.members(u))) offer(u);

@@ -30,7 +30,7 @@ class pass_search {
  private:
   /// Passes change the rounding, and with it the last digits of any error.
   static bool is_as_wrong(const outcome& one, const outcome& other) {
-    return std::min(one.score, other.score) >= 0.99 * std::max(one.score, other.score);
+    return (std::min)(one.score, other.score) >= 0.99 * (std::max)(one.score, other.score);
   }
 
   names smallest(const names& all, const outcome& failure) {

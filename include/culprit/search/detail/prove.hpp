@@ -53,7 +53,7 @@ inline std::variant<proof, std::string> prove(oracle& runs, const examined_set& 
     traced.region = run.region;
     ++traced.failures;
     luck_of_traces *=
-        std::min(1.0, static_cast<double>(run.pinned.size()) / static_cast<double>(run.region->ops.size()));
+        (std::min)(1.0, static_cast<double>(run.pinned.size()) / static_cast<double>(run.region->ops.size()));
   }
 
   unit_list others;

@@ -30,10 +30,10 @@ class race {
         // Each goes first as often, and finds the caches as warm.
         const bool is_own = (turn + rounds.runs()) % 2 == 0;
         double& best = is_own ? own : theirs;
-        best = std::min(best, is_own ? both.candidate() : both.reference());
+        best = (std::min)(best, is_own ? both.candidate() : both.reference());
       }
-      reference = std::min(reference, theirs);
-      candidate = std::min(candidate, own);
+      reference = (std::min)(reference, theirs);
+      candidate = (std::min)(candidate, own);
       rounds.add(own - overhead > factor * theirs);
       const bool is_best_slow = candidate - overhead > factor * reference;
       if (is_best_slow && winnings(rounds.failures, rounds.passes) > 1 / luck) ending = result::slow;
@@ -83,7 +83,7 @@ inline void judge_speed(report& r, const std::vector<region_ids>& regions,
   // control.
   const auto added = [](const race& seen) { return seen.failure.empty() ? seen.candidate - seen.reference : infinity; };
   const auto control = std::ranges::min_element(first, {}, added);
-  const double overhead = std::ranges::count(first, "", &race::failure) > 1 ? std::max(0.0, added(*control)) : 0;
+  const double overhead = std::ranges::count(first, "", &race::failure) > 1 ? (std::max)(0.0, added(*control)) : 0;
   for (std::size_t i = 0; i < count; ++i) {
     if (first[i].ending == race::result::quick) continue;
     // Compiled afresh, since where its memory happened to lie can slow one executable.

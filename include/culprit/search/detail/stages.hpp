@@ -12,11 +12,11 @@ namespace culprit::detail {
 inline std::optional<failing_set> failing_stage(const symptom& followed, const unit_list& scope) {
   oracle& runs = followed.runs();
   runs.enter("checking the ops between the coarse ones");
-  const grade last = std::ranges::max(runs.bound().grades);
+  const grade last = (std::ranges::max)(runs.bound().grades);
   std::map<grade, unit_list> stages;
   for (const unit u : scope) {
     grade coarsest = 0;
-    for (const node_id n : runs.units().members(u)) coarsest = std::max(coarsest, own_grade(runs.bound(), n));
+    for (const node_id n : runs.units().members(u)) coarsest = (std::max)(coarsest, own_grade(runs.bound(), n));
     if (coarsest < last) stages[coarsest].push_back(u);
   }
   for (auto& [level, units] : stages) {

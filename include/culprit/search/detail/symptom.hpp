@@ -66,7 +66,7 @@ class symptom {
   const record& probe(const unit_list& units, std::size_t passes = 1, std::vector<value_id> exposed = {}) const {
     region_key key =
         exposed.empty() ? oracle_.key_of(units) : region_key(oracle_.units().ops(units), std::move(exposed));
-    const record& known = oracle_.probe(std::move(key), std::max(passes, oracle_.passes_needed()));
+    const record& known = oracle_.probe(std::move(key), (std::max)(passes, oracle_.passes_needed()));
     check_revision();
     if (oracle_.is_refusal(known.main()) && !shows(known.main())) cuts_.note_refusal(*known.region);
     return known;

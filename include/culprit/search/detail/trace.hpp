@@ -73,7 +73,7 @@ inline trace run_trace(oracle& runs, const replayer& replay, unit_list scope) {
   std::set<std::string> biased_kinds;
   const auto note_bias = [&](trace::entry& e, std::span<const value_id> ids, std::span<const any_value> expected) {
     // Truncating to float16's digits is rounding too, and on TF32 only the products do it.
-    if (e.added.error <= std::max(e.added.rounding, 0x1p-10) || e.added.error > sound::highest_noise) return;
+    if (e.added.error <= (std::max)(e.added.rounding, 0x1p-10) || e.added.error > sound::highest_noise) return;
     e.is_biased = is_biased(runs.bound(), expected.front(), runs.reference().gather(ids, out.differing).front());
     const node_id last = runs.units().members(e.where).back();
     if (e.is_biased)

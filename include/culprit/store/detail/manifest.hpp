@@ -38,7 +38,7 @@ class manifest_writer {
       if (merged_.empty() || !std::less<>()(bytes.data(), std::to_address(merged_.back().end())))
         merged_.push_back(bytes);
       merged_.back() = {merged_.back().data(),
-                        std::max(std::to_address(merged_.back().end()), std::to_address(bytes.end()), std::less<>())};
+                        (std::max)(std::to_address(merged_.back().end()), std::to_address(bytes.end()), std::less<>())};
     }
     numbers_.resize(merged_.size());
     manifest = {{"values", describe_each(values)}, {"storages", document::array()}};

@@ -13,9 +13,9 @@ namespace culprit::detail {
 
 /// In pieces, so that a large weight is not held once more.
 inline bool holds_bytes(const ggml_tensor* t, std::span<const std::uint8_t> expected) {
-  std::vector<std::uint8_t> now(std::min(expected.size(), std::size_t{1} << 20U));
+  std::vector<std::uint8_t> now((std::min)(expected.size(), std::size_t{1} << 20U));
   for (std::size_t at = 0; at < expected.size(); at += now.size()) {
-    now.resize(std::min(now.size(), expected.size() - at));
+    now.resize((std::min)(now.size(), expected.size() - at));
     ggml_backend_tensor_get(t, now.data(), at, now.size());
     if (std::memcmp(now.data(), expected.data() + at, now.size()) != 0) return false;
   }

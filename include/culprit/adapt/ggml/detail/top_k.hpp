@@ -31,7 +31,7 @@ inline void settle_ggml_top_k(const ggml_tensor* op, const std::uint8_t* operand
         std::ranges::adjacent_find(chosen) != chosen.end())
       continue;
     if (source->type == GGML_TYPE_F32) {
-      const float least = score(std::ranges::min(chosen, {}, score));
+      const float least = score((std::ranges::min)(chosen, {}, score));
       std::size_t ties = std::erase_if(chosen, [&](std::int32_t index) { return score(index) == least; });
       for (std::int32_t index = 0; ties > 0; ++index) {
         if (score(index) != least) continue;

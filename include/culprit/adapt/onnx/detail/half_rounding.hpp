@@ -35,7 +35,7 @@ class inner_rounding {
     if (called == nullptr) return;
     ::onnx::FunctionProto function = specialized(*called, node);
     type_map entering;
-    for (int i = 0; i < std::min(node.input_size(), function.input_size()); ++i) {
+    for (int i = 0; i < (std::min)(node.input_size(), function.input_size()); ++i) {
       if (!node.input(i).empty()) entering[function.input(i)] = outer.at(node.input(i));
     }
     ::onnx::GraphProto body;

@@ -88,7 +88,7 @@ struct lanes<double> {
   CULPRIT_TARGET static vector subtract(vector x, vector y) { return _mm256_sub_pd(x, y); }
   CULPRIT_TARGET static vector divide(vector x, vector y) { return _mm256_div_pd(x, y); }
   CULPRIT_TARGET static vector fma(vector x, vector y, vector z) { return _mm256_fmadd_pd(x, y, z); }
-  CULPRIT_TARGET static vector max(vector x, vector y) { return _mm256_max_pd(x, y); }
+  CULPRIT_TARGET static vector larger(vector x, vector y) { return _mm256_max_pd(x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm256_cmp_pd(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm256_cmp_pd(x, y, _CMP_EQ_OQ); }
   CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm256_cmp_pd(x, y, _CMP_UNORD_Q); }
@@ -161,7 +161,7 @@ struct lanes<float> {
   CULPRIT_TARGET static vector subtract(vector x, vector y) { return _mm256_sub_ps(x, y); }
   CULPRIT_TARGET static vector divide(vector x, vector y) { return _mm256_div_ps(x, y); }
   CULPRIT_TARGET static vector fma(vector x, vector y, vector z) { return _mm256_fmadd_ps(x, y, z); }
-  CULPRIT_TARGET static vector max(vector x, vector y) { return _mm256_max_ps(x, y); }
+  CULPRIT_TARGET static vector larger(vector x, vector y) { return _mm256_max_ps(x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm256_cmp_ps(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm256_cmp_ps(x, y, _CMP_EQ_OQ); }
   CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm256_cmp_ps(x, y, _CMP_UNORD_Q); }

@@ -78,7 +78,7 @@ struct lanes<double> {
   CULPRIT_TARGET static vector subtract(vector x, vector y) { return _mm512_sub_pd(x, y); }
   CULPRIT_TARGET static vector divide(vector x, vector y) { return _mm512_div_pd(x, y); }
   CULPRIT_TARGET static vector fma(vector x, vector y, vector z) { return _mm512_fmadd_pd(x, y, z); }
-  CULPRIT_TARGET static vector max(vector x, vector y) { return _mm512_maskz_max_pd(every, x, y); }
+  CULPRIT_TARGET static vector larger(vector x, vector y) { return _mm512_maskz_max_pd(every, x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm512_cmp_pd_mask(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm512_cmp_pd_mask(x, y, _CMP_EQ_OQ); }
   CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm512_cmp_pd_mask(x, y, _CMP_UNORD_Q); }
@@ -149,7 +149,7 @@ struct lanes<float> {
   CULPRIT_TARGET static vector subtract(vector x, vector y) { return _mm512_sub_ps(x, y); }
   CULPRIT_TARGET static vector divide(vector x, vector y) { return _mm512_div_ps(x, y); }
   CULPRIT_TARGET static vector fma(vector x, vector y, vector z) { return _mm512_fmadd_ps(x, y, z); }
-  CULPRIT_TARGET static vector max(vector x, vector y) { return _mm512_maskz_max_ps(every, x, y); }
+  CULPRIT_TARGET static vector larger(vector x, vector y) { return _mm512_maskz_max_ps(every, x, y); }
   CULPRIT_TARGET static mask less(vector x, vector y) { return _mm512_cmp_ps_mask(x, y, _CMP_LT_OQ); }
   CULPRIT_TARGET static mask equal(vector x, vector y) { return _mm512_cmp_ps_mask(x, y, _CMP_EQ_OQ); }
   CULPRIT_TARGET static mask unordered(vector x, vector y) { return _mm512_cmp_ps_mask(x, y, _CMP_UNORD_Q); }

@@ -43,14 +43,14 @@ class block_scanner {
   /// The largest error of a mismatch in the last block, as `mismatch_error` gives it; or -1 if that takes
   /// scalar code. Float lanes can round two errors to one.
   double exact_worst_error(const tally& scanned) {
-    const double exact_below = std::min(exact_differences(types_[0]), exact_differences(types_[1]));
+    const double exact_below = (std::min)(exact_differences(types_[0]), exact_differences(types_[1]));
     if (!in_floats_ || scanned.worst_error == infinity || scanned.worst_error < exact_below) return scanned.worst_error;
     // Blocks often tie for the worst error, and this costs a fraction of a scan in doubles.
     if (!is_complex(types_[0]) &&
         kernels_.is_exact_error(in_lanes(dtype::float32), static_cast<float>(scanned.worst_error)))
       return scanned.worst_error;
     tally again;
-    roughness bet = std::max(last_, roughness::finite);
+    roughness bet = (std::max)(last_, roughness::finite);
     stored_.max_rel_so_far = infinity;
     return decide_widened(double_lanes(), bet, again) ? again.worst_error : -1;
   }

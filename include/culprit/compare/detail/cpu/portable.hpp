@@ -40,7 +40,7 @@ struct lanes {
   static vector subtract(vector x, vector y) { return x - y; }
   static vector divide(vector x, vector y) { return x / y; }
   static vector fma(vector x, vector y, vector z) { return x * y + z; }
-  static vector max(vector x, vector y) { return x > y ? x : y; }
+  static vector larger(vector x, vector y) { return x > y ? x : y; }
   static mask less(vector x, vector y) { return x < y; }
   static mask equal(vector x, vector y) { return x == y; }
   static mask unordered(vector x, vector y) { return is_nan({x, y}); }
@@ -65,7 +65,7 @@ void transpose(const matrix& source, std::byte* to) {
   const matrix from = source;  // a copy, which no store of bytes can change
   // Sixteen rows at a time, so that the lines of both sides are used whole.
   for (std::int64_t band = 0; band < from.rows; band += 16) {
-    const std::int64_t end = std::min(from.rows, band + 16);
+    const std::int64_t end = (std::min)(from.rows, band + 16);
     const auto copy = [&](std::int64_t row, std::int64_t column) {
       std::memcpy(to + (column * from.rows + row) * Size, from.data + row * from.pitch + column * Size, Size);
     };

@@ -22,7 +22,10 @@ template <int Nearness = 3>
 class row_prefetcher {
  public:
   row_prefetcher(const std::byte* data, std::int64_t pitch, std::int64_t row_bytes, std::int64_t rows_ahead)
-      : data_(data), pitch_(pitch), row_bytes_(row_bytes), row_(std::max(rows_ahead, usual_lead / row_bytes) * pitch) {}
+      : data_(data),
+        pitch_(pitch),
+        row_bytes_(row_bytes),
+        row_((std::max)(rows_ahead, usual_lead / row_bytes) * pitch) {}
 
   [[gnu::always_inline]] void advance(std::int64_t bytes) {
     for (; bytes > 0; bytes -= 64) {

@@ -69,7 +69,7 @@ struct running_sums {
     expected_squares = e.add_product(e, expected_squares);
     actual_squares = a.add_product(a, actual_squares);
     products = e.add_product(a, products);
-    max_abs = L::max(error, max_abs);
+    max_abs = L::larger(error, max_abs);
   }
 
   CULPRIT_TARGET void write(tally& out) const {
@@ -92,7 +92,7 @@ CULPRIT_TARGET double largest_relative_error(const block& in) {
     const E e = E::load(in.expected, i);
     const auto error = E::load(in.actual, i).minus(e).magnitude(ignored);
     // A NaN, as from 0/0, loses to the second operand.
-    largest = L::max(L::divide(L::keep(L::less(error, endless), error), e.magnitude(ignored)), largest);
+    largest = L::larger(L::divide(L::keep(L::less(error, endless), error), e.magnitude(ignored)), largest);
   }
   return L::largest(largest);
 }
@@ -194,7 +194,7 @@ CULPRIT_TARGET roughness scan_integers(const block in, tally& out) {
     const E e = E::load(in.expected, i), a = E::load(in.actual, i);
     const auto error = L::abs(L::subtract(a.real, e.real));
     sums.add(e, a, error);
-    over_record = L::max(L::fma(minus_record, L::abs(e.real), error), over_record);
+    over_record = L::larger(L::fma(minus_record, L::abs(e.real), error), over_record);
     L::count(off, L::less(L::splat(0), error));
   }
   sums.write(out);
@@ -233,20 +233,20 @@ CULPRIT_TARGET roughness scan_betting(const block in, const element_test& test, 
     const auto error = a.minus(e).magnitude(underflowed);
     auto scale = e.magnitude(underflowed);
     sums.add(e, a, error);
-    over_record = L::max(L::fma(minus_record, scale, error), over_record);
+    over_record = L::larger(L::fma(minus_record, scale, error), over_record);
     if constexpr (Bet == roughness::anything) {
       const auto actual_scale = a.magnitude(underflowed);
-      any_expected = L::max(scale, any_expected);
-      any_actual = L::max(actual_scale, any_actual);
+      any_expected = L::larger(scale, any_expected);
+      any_actual = L::larger(actual_scale, any_actual);
       scale = L::choose(by_actual, actual_scale, scale);
     }
     if constexpr (Bet == roughness::close) {
-      excess = L::max(L::fma(minus_rtol, scale, error), excess);
+      excess = L::larger(L::fma(minus_rtol, scale, error), excess);
     } else {
       const auto is_off = L::less(L::fma(outer_rtol, scale, outer_atol), error);
       L::count(off, is_off);
       L::count(maybe_off, L::less(L::fma(inner_rtol, scale, inner_atol), error));
-      worst = L::max(L::keep(is_off, error), worst);
+      worst = L::larger(L::keep(is_off, error), worst);
     }
   }
   if (L::any(underflowed)) return roughness::undecided;
@@ -300,7 +300,7 @@ CULPRIT_TARGET bool widen(const std::byte* from, std::int64_t count, std::byte* 
     prefetch_past(from + i * std::int64_t{sizeof(Stored)});
     const auto x = L::load(from + i * std::int64_t{sizeof(Stored)}, Stored{});
     L::store(to + i * std::int64_t{sizeof(Real)}, x);
-    if constexpr (sizeof(Stored) == 8) largest = L::max(L::abs(x), largest);
+    if constexpr (sizeof(Stored) == 8) largest = L::larger(L::abs(x), largest);
   }
   return L::largest(largest) < 0x1p53;
 }

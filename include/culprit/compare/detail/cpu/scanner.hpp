@@ -40,7 +40,7 @@ class scanner {
     e.row_by_row = a.row_by_row = by_row;
     const std::int64_t rows = by_row ? 1 : tiles_.block_elements() / t.columns;
     for (std::int64_t row = 0; row < t.rows; row += rows)
-      scan_block({place(t, row, 0), std::min(rows, t.rows - row), t.columns}, e.from_row(row), a.from_row(row));
+      scan_block({place(t, row, 0), (std::min)(rows, t.rows - row), t.columns}, e.from_row(row), a.from_row(row));
   }
 
   void scan_block(const tile& t, const tile_side& e, const tile_side& a) {
@@ -78,7 +78,7 @@ class scanner {
   [[nodiscard]] std::int64_t worst_bound() const {
     const std::int64_t settled = total_.worst_error >= worst_error_ ? total_.worst : nowhere;
     if (worst_block_.rows == 0) return settled;
-    return std::min(settled, place(worst_block_, worst_block_.rows - 1, worst_block_.columns - 1).index);
+    return (std::min)(settled, place(worst_block_, worst_block_.rows - 1, worst_block_.columns - 1).index);
   }
 
   /// The vector kernel says which pieces of the block are worth a look at each element.
@@ -86,7 +86,7 @@ class scanner {
     const tile t = std::exchange(worst_block_, {});
     for (std::int64_t row = 0; row < t.rows; ++row) {
       for (std::int64_t column = 0; column < t.columns; column += block_step) {
-        const tile piece{place(t, row, column), 1, std::min(block_step, t.columns - column)};
+        const tile piece{place(t, row, column), 1, (std::min)(block_step, t.columns - column)};
         if (total_.worst_error >= worst_error_ && piece.start.index > total_.worst) break;
         tally part;
         if (piece.columns == block_step &&

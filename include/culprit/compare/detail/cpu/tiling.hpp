@@ -26,14 +26,14 @@ class tiling {
       transposed_ = &steps::expected;
     }
     const std::int64_t width = axes_.columns().extent, height = axes_.rows().extent;
-    columns_ = std::min(width, block_);
-    rows_ = std::min(height, block_ / columns_);
+    columns_ = (std::min)(width, block_);
+    rows_ = (std::min)(height, block_ / columns_);
     if (axes_.crossed) {
       const auto size = static_cast<std::int64_t>(size_of((transposed_ == &steps::actual ? actual : expected).type));
-      rows_ = std::min(height, transposed_run / size);
+      rows_ = (std::min)(height, transposed_run / size);
       // As many whole steps as make the tiles of a row about equally wide.
-      const std::int64_t widest = std::min(block_, transposed_bytes / size / rows_);
-      columns_ = std::min(width, divide_up(divide_up(width, divide_up(width, widest)), block_step) * block_step);
+      const std::int64_t widest = (std::min)(block_, transposed_bytes / size / rows_);
+      columns_ = (std::min)(width, divide_up(divide_up(width, divide_up(width, widest)), block_step) * block_step);
       if (rows_ * columns_ > block_) spare_bytes_ = static_cast<std::size_t>(rows_ * columns_ * size);
     }
     across_ = divide_up(width, columns_);
@@ -50,8 +50,8 @@ class tiling {
 
   tile operator[](std::int64_t n) const {
     const std::int64_t band = n / across_, column = n % across_ * columns_, row = band % down_ * rows_;
-    return {axes_.place(band / down_, row, column), std::min(rows_, axes_.rows().extent - row),
-            std::min(columns_, axes_.columns().extent - column)};
+    return {axes_.place(band / down_, row, column), (std::min)(rows_, axes_.rows().extent - row),
+            (std::min)(columns_, axes_.columns().extent - column)};
   }
 
  private:

@@ -59,7 +59,7 @@ CULPRIT_TARGET void transpose(const matrix& from, std::byte* to) {
   // The last squares overlap their neighbours, and so need no code of their own.
   for (std::int64_t band = 0; band < from.rows; band += side) {
     for (std::int64_t along = 0; along < from.columns; along += side) {
-      const std::int64_t row = std::min(band, from.rows - side), column = std::min(along, from.columns - side);
+      const std::int64_t row = (std::min)(band, from.rows - side), column = (std::min)(along, from.columns - side);
       next.advance(side * std::int64_t{sizeof(bytes::vector)});
       transpose_square<Size>(from.data + row * from.pitch + column * Size, from.pitch,
                              to + (column * from.rows + row) * Size, from.rows * Size);

@@ -26,7 +26,7 @@ class host_system {
     const std::int64_t share = std::clamp<std::int64_t>(units / 256, 256, 1 << 24);
     return sum_of(divide_up(units, share), [&](std::int64_t n) {
       rare_counts counts{};
-      return scan(n * share, std::min(units, (n + 1) * share), 1, counts);
+      return scan(n * share, (std::min)(units, (n + 1) * share), 1, counts);
     });
   }
 

@@ -105,7 +105,7 @@ class lane_tally {
   }
 
  private:
-  static constexpr Real smallest_normal = std::numeric_limits<Real>::min();
+  static constexpr Real smallest_normal = (std::numeric_limits<Real>::min)();
   static constexpr Real endless = static_cast<Real>(infinity);
 
   CULPRIT_HOST_DEVICE static float abs_of(float x) { return fabsf(x); }

@@ -21,7 +21,7 @@ class tile_walk {
   explicit tile_walk(const memory_axes& axes) : axes_(axes) {
     const std::int64_t columns = axes.columns().extent, rows = axes.rows().extent;
     const auto bits_for = [](std::int64_t count, int most) {
-      return std::min(most, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1))));
+      return (std::min)(most, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1))));
     };
     square_ = axes.crossed || (columns < 16 && rows > 1);
     column_bits_ = square_ ? bits_for(divide_up(columns, 4), 3) : bits_for(divide_up(columns, 16), 5);
