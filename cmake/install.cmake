@@ -26,6 +26,12 @@ if(TARGET culprit-onnx)
   string(APPEND depends ", libonnx1, libprotobuf32, libopencv-dnn406, libzip4")
 endif()
 
+if(TARGET culprit-gguf)
+  # It tests the llama.cpp that it was built against, so it goes on using that one where it lies.
+  set_target_properties(culprit-gguf PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS culprit-gguf)
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ DEB)
   set(CPACK_PACKAGE_VENDOR "The culprit project")

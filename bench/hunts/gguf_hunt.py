@@ -1,4 +1,4 @@
-"""culprit-gguf on SmolLM2-135M: healthy devices, and the cost of a hunt beside loading it and decoding once."""
+"""culprit-gguf on SmolLM2-135M: what a check costs beside llama.cpp's own run on both sides."""
 
 import argparse
 import json
@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import gguf
 from huggingface_hub import hf_hub_download
@@ -14,7 +15,6 @@ from safetensors.numpy import load_file
 from subjects import CACHE
 
 REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPT = "The ferry leaves the north pier every forty minutes until dusk. " * 3
 
 
 def convert(file: Path) -> None:
@@ -55,32 +55,58 @@ def model_in(kind: str, programs: Path) -> str:
     return str(file)
 
 
+def prompt_of(tokens: int, model: str, programs: Path) -> str:
+    """The start of Python's own manual."""
+    text = " ".join("".join(topics.values()).split())[: 8 * tokens]
+    words: list[str | Path] = [programs / "llama-tokenize", "-m", model, "--stdin", "--ids", "--log-disable"]
+    while (count := len(json.loads(subprocess.check_output(words, input=text, text=True)))) > tokens:
+        text = text[: len(text) * tokens // count]
+    return text
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="culprit-gguf")
     parser.add_argument("root", type=Path, help="of llama.cpp, with its bin/")
     parser.add_argument("devices", nargs="+")
-    parser.add_argument("--backend-library")
+    parser.add_argument("--kinds", nargs="+", default=["F16", "Q8_0", "Q4_0"])
+    parser.add_argument("--tokens", type=int, default=2000)
     args = parser.parse_args()
-    if args.backend_library:
-        os.environ["GGML_BACKEND_PATH"] = os.path.abspath(args.backend_library)  # ggml loads it in every program
     with tempfile.TemporaryDirectory() as name:
-        for kind in ("Q8_0", "Q4_0"):
-            model, report = model_in(kind, args.root / "bin"), Path(name, "report.json")
-            decode = [str(args.root / "bin/llama-completion"), "-m", model, "-p", PROMPT, "-n", "1", "-c", "8192"]
-            decode += ["-no-cnv", "--no-warmup"]
-            on_host = measure([*decode, "-dev", "none"], Path(name))
+        folder = Path(name)
+        for kind in args.kinds:
+            model = model_in(kind, args.root / "bin")
+            (folder / "prompt").write_text(prompt_of(args.tokens, model, args.root / "bin"), "utf-8")
+            shared = ["-m", model, "-f", "prompt", "-t", str(os.cpu_count())]
+            decode = [str(args.root / "bin/llama-completion"), *shared, "-n", "3", "-no-cnv", "--no-warmup"]
+            plain = measure(
+                [*decode, "-dev", "none", "--no-repack"], folder, {"LD_PRELOAD": without_blas(args.root, folder)}
+            )
             for device in args.devices:
-                on_device = on_host if device == "BLAS" else measure([*decode, "-dev", device], Path(name))
-                find = [str(args.program.absolute()), "find", model, "--prompt", PROMPT, "--candidate", device]
-                report.unlink(missing_ok=True)
-                cost = measure([*find, "--json", str(report)], Path(name))
-                said = json.loads(report.read_text())
-                named = [node["name"] for found in said["culprits"] for node in found["nodes"]]
-                print(f"{kind} on {device}: {said['verdict']} {named}, {said['probes']} probes, {cost.wall:.1f} s")
-                for place, once in (("the device", on_device), ("the CPU with BLAS", on_host)):
-                    ratios = f"{cost.wall / once.wall:.1f} times the time, {cost.peak / once.peak:.1f} times the memory"
-                    print(f"  against one decode on {place}: {ratios}", flush=True)
+                own = measure([*decode, "-dev", "none" if device in ("CPU", "BLAS") else device], folder)
+                cost = measure(
+                    [str(args.program.absolute()), "find", *shared, "-dev", device, "--json", "r.json"], folder
+                )
+                said = json.loads((folder / "r.json").read_text())
+                print(f"{kind} on {device}: {said['verdict']}; {said.get('covered')}")
+                for side, run in (("the plain CPU", plain), ("the device", own), ("the check", cost)):
+                    print(f"  {side}: {run.wall:.1f} s, {run.peak / 1e6:.0f} MB")
+                ratios = cost.wall / (plain.wall + own.wall), cost.peak / (plain.peak + own.peak)
+                print(
+                    "  against both sides together: {:.1f} times the time, {:.1f} times the memory".format(*ratios),
+                    flush=True,
+                )
+
+
+def without_blas(root: Path, folder: Path) -> str:
+    """llama.cpp has no flag that keeps BLAS out, so a preloaded library unloads it."""
+    source = """#include <ggml-backend.h>
+    __attribute__((constructor)) static void unload(void) {
+      if (ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(ggml_backend_reg_by_name("BLAS"));
+    }"""
+    flags = [f"-I{root}/include", f"-L{root}/lib", "-lggml", f"-Wl,-rpath,{root}/lib", "-o", f"{folder}/no-blas.so"]
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", *flags], input=source, text=True, check=True)
+    return f"{folder}/no-blas.so"
 
 
 if __name__ == "__main__":

@@ -31,9 +31,11 @@ class Cost(NamedTuple):
     peak: float  # of all processes together, with shared pages counted once
 
 
-def measure(words: list[str], folder: Path) -> Cost:
+def measure(words: list[str], folder: Path, settings: dict[str, str] | None = None) -> Cost:
     start = time.monotonic()
-    process = psutil.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = psutil.Popen(
+        words, cwd=folder, env=os.environ | (settings or {}), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     peak, first, first_seconds = 0, None, 0.0
     # It is left a zombie, whose times tell its own from its children's.
     while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):

@@ -60,7 +60,18 @@ def main() -> None:
             np.savez(inputs, **MODELS[name](model))
         for runtime in args.runtimes:
             stem, start = args.results / f"{name}-{runtime}", time.monotonic()
-            words = [args.program, "find", model, "--inputs", inputs, "--candidate", runtime, "-v"]
+            words = [
+                args.program,
+                "find",
+                model,
+                "--inputs",
+                inputs,
+                "--candidate",
+                runtime,
+                "-v",
+                "--max-seconds",
+                "600",
+            ]
             with open(f"{stem}.txt", "w") as log:
                 done = subprocess.run([*words, "--json", f"{stem}.json", "--repro", stem], stdout=log, stderr=log)
             said = json.loads(Path(f"{stem}.json").read_text()) if done.returncode in (0, 1, 3) else {}

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
-#include <stdexcept>
+#include <random>
 #include <string>
 
 namespace test {
@@ -10,9 +9,9 @@ namespace test {
 /// A folder that goes away with the test.
 struct scratch {
   scratch() {
-    std::string pattern = std::filesystem::temp_directory_path() / "culprit-test-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-    path = pattern;
+    do {
+      path = std::filesystem::temp_directory_path() / ("culprit-test-" + std::to_string(std::random_device()()));
+    } while (!create_directory(path));
   }
   scratch(const scratch&) = delete;
   scratch& operator=(const scratch&) = delete;

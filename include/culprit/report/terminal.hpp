@@ -14,7 +14,7 @@ namespace culprit {
 /// Whether a stream goes to a screen that understands escape codes.
 inline bool is_terminal(std::FILE* stream) {
   const char* kind = std::getenv("TERM");
-  return is_terminal_device(stream) && (kind == nullptr || std::string_view(kind) != "dumb");
+  return detail::is_terminal_device(stream) && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
 namespace detail {

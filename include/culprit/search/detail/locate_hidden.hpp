@@ -4,7 +4,6 @@
 #include <culprit/search/detail/lead.hpp>
 #include <culprit/search/detail/locate_by_cones.hpp>
 #include <range/v3/algorithm/reverse.hpp>
-#include <range/v3/algorithm/stable_partition.hpp>
 
 // Faults that vanish when every value is exposed: fusion, or the reuse of memory.
 namespace culprit::detail {
@@ -31,7 +30,7 @@ inline std::optional<failing_set> narrow_window(const symptom& followed, const u
   // What feeds a right value is likely right too, but a branch beside it is not.
   const std::vector<bool> cleared = followed.runs().units().upstream(right);
   const auto known_right = static_cast<std::size_t>(
-      ranges::stable_partition(line, [&](unit u) -> bool { return cleared[u]; }) - line.begin());
+      std::stable_partition(line.begin(), line.end(), [&](unit u) -> bool { return cleared[u]; }) - line.begin());
   line.push_back(wrong);
 
   for (std::size_t lookback = 12;; lookback *= 8) {

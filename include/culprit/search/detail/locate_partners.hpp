@@ -2,7 +2,6 @@
 
 #include <culprit/search/detail/lead.hpp>
 #include <culprit/search/detail/narrowing.hpp>
-#include <range/v3/algorithm/stable_partition.hpp>
 
 namespace culprit::detail {
 
@@ -58,8 +57,8 @@ inline std::optional<failing_set> locate_partners(const lead& given) {
     for_each_reader(runs.graph(), constant, [&](node_id reader) { sharing.push_back(runs.units().of(reader)); });
   }
   sort_unique(sharing);
-  const auto likely_end =
-      ranges::stable_partition(pool, [&](unit u) { return upstream[u] || ranges::binary_search(sharing, u); });
+  const auto likely_end = std::stable_partition(
+      pool.begin(), pool.end(), [&](unit u) { return upstream[u] || ranges::binary_search(sharing, u); });
   const auto likely = static_cast<std::size_t>(likely_end - pool.begin());
 
   unit_list together;  // the suspect, and the partner that it needed last
