@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(culprit VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Names the nodes that make one backend differ from another")
+project(culprit VERSION 0.3.0 LANGUAGES CXX DESCRIPTION "Names the nodes that make one backend differ from another")
 
 option(CULPRIT_BUILD_PROGRAMS "Build the tool, the examples, the benchmarks and the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CULPRIT_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})

@@ -1,4 +1,4 @@
-project('culprit', 'cpp', version: '0.2.0', license: 'MIT', meson_version: '>=1.0',
+project('culprit', 'cpp', version: '0.3.0', license: 'MIT', meson_version: '>=1.0',
         default_options: ['cpp_std=c++20', 'warning_level=3', 'optimization=2', 'debug=false'])
 fs = import('fs')
 

@@ -44,11 +44,14 @@ if(NOT TARGET culprit::onnx_tool)
   message(FATAL_ERROR "culprit-onnx needs ${culprit_onnx_tool_missing}; see docs/installing.md. "
                       "To do without the tool, give pip -Ccmake.define.CULPRIT_WITH_ONNX=OFF")
 endif()
+# From version 22 on, its inline functions call Abseil, which only its own CMake files say.
+find_package(Protobuf CONFIG QUIET)
 include(../cmake/onnx-scripts.cmake)
 add_executable(culprit-onnx ${tool_sources} bindings/onnxruntime_loader.cpp)
 target_include_directories(culprit-onnx PRIVATE ../tools ../tools/onnx)
 target_compile_definitions(culprit-onnx PRIVATE ONNX_ML ONNX_NAMESPACE=onnx CULPRIT_WITHOUT_OPENCV)
 target_compile_options(culprit-onnx PRIVATE -O1)
-target_link_libraries(culprit-onnx PRIVATE ${tool_parts} ${compiled} culprit::onnx_tool ${CMAKE_DL_LIBS})
-set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+target_link_libraries(culprit-onnx PRIVATE ${tool_parts} ${compiled} culprit::onnx_tool ${CMAKE_DL_LIBS}
+                      $<TARGET_NAME_IF_EXISTS:protobuf::libprotobuf>)
+set_target_properties(culprit-onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16 INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS culprit-onnx DESTINATION culprit/bin)

@@ -1,6 +1,6 @@
 #pragma once
 
-#define CULPRIT_VERSION "0.2.0"
+#define CULPRIT_VERSION "0.3.0"
 
 // The library's large functions are not templates. They are defined in .ipp files, which the headers
 // include. With CULPRIT_COMPILED they do not, and one file of the program includes implementation.hpp.

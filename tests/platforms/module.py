@@ -1,4 +1,4 @@
-"""Runs under Wine: the package's module compares, searches, and resumes from a work folder."""
+"""For other systems: the package's module compares, searches, and resumes from a work folder."""
 
 import tempfile
 

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
+#ifdef __linux__
 #include <pty.h>
+#endif
 
 #include <culprit/report/dot.hpp>
 #include <culprit/report/html.hpp>
@@ -101,6 +103,7 @@ TEST_CASE("a page does not grow with the graph") {
   CHECK(culprit::to_dot(report).find("n20000\" fillcolor=salmon") != std::string::npos);
 }
 
+#ifdef __linux__
 TEST_CASE("a terminal gets a bar and colour, unless NO_COLOR is set, and a file gets lines") {
   const auto shown = [](bool on_terminal) {
     std::array<int, 2> ends{};
@@ -126,6 +129,7 @@ TEST_CASE("a terminal gets a bar and colour, unless NO_COLOR is set, and a file 
   CHECK(shown(true).find("\x1b[0m") == std::string::npos);
   unsetenv("NO_COLOR");
 }
+#endif
 
 TEST_CASE("one line of doctest checks tensors or backends, and would print why") {
   const toy::graph g = toy::chain(4);

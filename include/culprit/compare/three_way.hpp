@@ -7,6 +7,7 @@ namespace culprit::rules {
 
 /// The candidate passes if it is close to the reference or, failing that, about as near to a
 /// float64 run (the truth) as the reference is. Without a truth, a float64 reference stands in.
+/// "About" is twice the reference's RMSE; or three times for a dtype below float32, a small tensor or a loose `tol`.
 struct three_way {
   double tol = 1e-4;
   bool equal_nan = false;

@@ -11,6 +11,8 @@
 #include <vector>
 
 #ifdef __x86_64__
+#include <cpuid.h>
+
 #include <culprit/compare/detail/cpu/avx512.hpp>
 #else
 #include <culprit/compare/detail/cpu/portable.hpp>
@@ -20,16 +22,28 @@ namespace culprit {
 
 namespace detail {
 
+#ifdef __x86_64__
+/// __builtin_cpu_supports needs a runtime library that not every clang links.
+inline instruction_set widest_on_this_cpu() {
+  const auto has = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
+  unsigned a = 0, b = 0, c = 0, d = 0, saved_state = 0;
+  if (__get_cpuid(1, &a, &b, &c, &d) == 0 || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+    return instruction_set::portable;
+  __asm__ volatile("xgetbv" : "=a"(saved_state), "=d"(d) : "c"(0));
+  constexpr unsigned ymm_state = 0x06, zmm_state = 0xe6;
+  if (__get_cpuid_count(7, 0, &a, &b, &c, &d) == 0 || !has(b, bit_AVX2) || !has(saved_state, ymm_state))
+    return instruction_set::portable;
+  return has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) && has(saved_state, zmm_state)
+             ? instruction_set::avx512
+             : instruction_set::avx2;
+}
+#endif
+
 inline const kernel_set& kernels_up_to([[maybe_unused]] instruction_set widest) {
 #ifdef __x86_64__
-  if (widest >= instruction_set::avx512 && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512vl")) {
-    return avx512::kernels;
-  }
-  // Every processor with both of these also has F16C, which clang 16 cannot ask about.
-  if (widest >= instruction_set::avx2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return avx2::kernels;
-  }
+  static const instruction_set here = widest_on_this_cpu();
+  if (widest >= instruction_set::avx512 && here >= instruction_set::avx512) return avx512::kernels;
+  if (widest >= instruction_set::avx2 && here >= instruction_set::avx2) return avx2::kernels;
 #endif
   return portable::kernels;
 }

@@ -7,6 +7,18 @@
 #include <optional>
 #include <set>
 
+// The default policy.
+// 1. It runs the graph with every value exposed. The reference recomputes the differing nodes from the candidate's own
+//    operands, which tells the node that made an error from those that inherited it.
+// 2. The reference carries each such error to the outputs. If they pass, it is harmless. The other suspects run alone,
+//    and one that passes alone is flaky or has a partner, which bisection finds.
+// 3. If exposing hides the failure, it exposes about one value in eight, and walks back from the first wrong one.
+// 4. A throw tells one bit, so it bisects, after trying any node that the message names. A hang costs a whole time-out,
+//    so there it cuts off fifths. If the node that throws passes on the reference's values, the search turns to the
+//    wrong value that reached it.
+// 5. After one culprit it tries all that look like it, and goes round again while the healed graph fails.
+// 6. If no node stands out, it hands the outputs' error back through the graph to rank its sources, and searches that
+//    order for a small set to keep on the reference.
 namespace culprit::detail {
 
 /// Locates, examines, generalizes and runs the healed graph, until that passes or nothing more can be shown.

@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
-from ..._core import BadInput
+from ..._core import BadInput, version
 from ..._process import Guarded, how_it_died
 from .._places import shortened
 from .._report import Options, Report, check_is_empty
@@ -46,6 +46,12 @@ def _steps(text: str) -> tuple[int, int | None]:
     return int(found[1] or 1), int(found[2]) if found[2] else None
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is no count; expected a number that is not negative")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m culprit.torch",
@@ -68,6 +74,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--timeout", metavar="SECONDS", type=float, default=Options.timeout, help="for one run in a proof"
     )
+    parser.add_argument("--max-probes", metavar="N", type=_count, help="stop each proof after so many runs")
+    parser.add_argument("--version", action="version", version=f"culprit {version}")
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module, as python -m does")
     parser.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
@@ -156,7 +164,7 @@ def _watched(script: Script, flags: argparse.Namespace) -> Report:
     # The other ranks would not start again with this one.
     findings = until_it_survives(run, lambda text: print(f"culprit: {text}", file=sys.stderr, flush=True), not _rank())
     findings.is_interrupted |= is_interrupted
-    return report_on(findings, Options(timeout=flags.timeout, progress=not flags.quiet))
+    return report_on(findings, Options(timeout=flags.timeout, max_probes=flags.max_probes, progress=not flags.quiet))
 
 
 def _for_sending(report: Report) -> dict[str, Any]:

@@ -4,6 +4,10 @@
 #include <culprit/compare/detail/cpu/tiling.hpp>
 #include <utility>
 
+// The kernels are written once, in the .inc files, and included for each instruction set. A block is first tried with
+// the kernel that the block before it needed. One whose squares leave float32's range, or that has an element too near
+// the tolerance, goes to double lanes and then to scalar code. Where the two layouts cross, one side is transposed in
+// registers, a tile at a time.
 namespace culprit::detail {
 
 /// Tallies a run of tiles, and finds the first and the worst mismatch in them.

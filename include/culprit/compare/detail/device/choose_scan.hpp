@@ -4,6 +4,8 @@
 #include <culprit/compare/detail/device/tiled_scan.hpp>
 #include <optional>
 
+// Dense tensors are read in packets of 16 bytes, strided ones in patches of 4 by 4, and the rest element by element.
+// The same scans run on Thrust's host systems, which is how they are tested without a GPU.
 namespace culprit::detail {
 
 template <class Real>
