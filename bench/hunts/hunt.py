@@ -39,12 +39,13 @@ def measure(words: list[str], folder: Path, settings: dict[str, str] | None = No
     peak, first, first_seconds = 0, None, 0.0
     # It is left a zombie, whose times tell its own from its children's.
     while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        looked = time.monotonic()
         with suppress(psutil.Error):
             family = process.children(recursive=True)
             first = first or min(family, key=lambda p: p.pid, default=None)
             peak = max(peak, sum(p.memory_full_info().pss for p in [process, *family]))
             first_seconds = sum(first.cpu_times()[:2]) if first else 0.0
-        time.sleep(0.02)
+        time.sleep(max(0.02, 10 * (time.monotonic() - looked)))  # so that watching takes little of a core
     wall, times = time.monotonic() - start, process.cpu_times()
     process.wait()
     orphans = 0.0

@@ -43,6 +43,8 @@ void misconfigure(ggml_tensor& t, std::string_view fault) {
   if (t.op == GGML_OP_ROPE && name == "Qcur-1" && fault == "rope") set_parameter(t, 5, 10500);
   if (t.op == GGML_OP_ROPE && name == "Qcur-1" && fault == "middle")
     set_parameter(t, 5, *static_cast<std::int32_t*>(t.src[1]->data) == 32 ? 100 : 10000);
+  if (t.op == GGML_OP_ROPE && name == "Qcur-1" && fault == "late")
+    set_parameter(t, 6, *static_cast<std::int32_t*>(t.src[1]->data) > 1000 ? 1.0001F : 1);
   if (t.op == GGML_OP_SOFT_MAX && fault == "softmax") set_parameter(t, 0, -1);
 }
 

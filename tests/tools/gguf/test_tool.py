@@ -96,6 +96,10 @@ def test_only_the_first_step_that_differs_is_searched(tmp_path, llama):
     assert "decode step 3" in find(tmp_path, llama, "--at", 42)["subject"]["step"]
 
 
+def test_a_small_fault_past_position_1000_is_found(tmp_path, llama):
+    assert [find(tmp_path, llama, tokens=count, fault="late")["names"] for count in (900, 1100)] == [[], ["Qcur-1"]]
+
+
 def test_a_fault_that_only_llama_cpps_own_run_shows_is_not_clean(tmp_path, llama):
     report = find(tmp_path, llama, fault="only live")
     assert (report["verdict"], report["names"]) == ("unexplained", []) and "own run fails" in report["obstacle"]
