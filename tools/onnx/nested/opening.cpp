@@ -128,8 +128,8 @@ std::pair<std::unique_ptr<inquiry>, std::string> search_body(const launcher& run
   return {std::move(inner), body.first.name + ", " + of_all + count_of(body.first.runs, "run")};
 }
 
-void open_holder(const launcher& runtimes, inquiry& outer, node_id suspect) {
-  const culprit::indexed_graph whole(outer.first);
+void open_holder(const launcher& runtimes, inquiry& outer, const culprit::indexed_graph<model>& whole,
+                 node_id suspect) {
   const std::vector<node_id> ops =
       outer.pair ? outer.pair->pieces.pieces[outer.pieces->handle(suspect)].ops.first : std::vector{suspect};
   const auto holds = [&](node_id n) { return can_be_opened(outer.first, outer.first.entries()[whole.handle(n)]); };
@@ -172,6 +172,7 @@ std::vector<lifted_body> bodies_in(const culprit::indexed_graph<model>& whole, n
 }
 
 void open_holders(const launcher& runtimes, inquiry& outer) {
+  const culprit::indexed_graph whole(outer.first);
   for (const node_id suspect : suspects_in(outer.own)) {
     if (is_interrupted() || !outer.own.stopped.empty()) return;
     const auto pass_over = [&](const std::exception& problem) {
@@ -179,7 +180,7 @@ void open_holders(const launcher& runtimes, inquiry& outer) {
                                     ": " + culprit::printable(problem.what()));
     };
     try {
-      open_holder(runtimes, outer, suspect);
+      open_holder(runtimes, outer, whole, suspect);
     } catch (const culprit::harness_error&) {
       if (!is_interrupted()) throw;
     } catch (const std::exception& problem) {

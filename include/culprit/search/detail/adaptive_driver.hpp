@@ -63,7 +63,6 @@ class adaptive_driver {
       const headway did = explain(failure);
       if (is_decisive(did)) continue;
       if (did != headway::drifts) recheck(failure);
-      if (!unsplit && did != headway::drifts && set_aside_behind_error()) continue;
       if (!unsplit) return explain_drift(failure, did);
       is_split_due = true;
     }
@@ -81,14 +80,6 @@ class adaptive_driver {
       context_.mismatch.check_revision();
       if (!is_refused || out.result.kind != status::invalid || !unsupported_.set_aside(out.result)) return out;
     }
-  }
-
-  /// An error can come before the candidate has met the ops that it lacks. Cutting round those has led nowhere.
-  bool set_aside_behind_error() {
-    const status whole = oracle_.probe_whole().result().kind;
-    if (whole == status::pass || whole == status::mismatch || !standings_.has_healed()) return false;
-    const std::vector<outcome> refusals = healer_.heal(standings_.healed(), out_.passes_needed).refusals;
-    return !refusals.empty() && unsupported_.set_aside(refusals.front());
   }
 
   /// Deals with the other ops of a graph that passes only by the tolerance of its coarse ones.

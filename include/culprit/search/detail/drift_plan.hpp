@@ -20,12 +20,33 @@ class drift_planner {
   std::optional<unit_list> find() && {
     std::optional<unit_list> found = among_prefixes();
     if (!found) found = among_stretches();
+    if (found && 2 * found->size() > analysis_.scope().size()) found = nearest_with_tail().value_or(*found);
     if (found) drop_chunks(*found);
     return found;
   }
 
  private:
-  bool cures(std::span<const unit> units) { return healer_.heal(joined(healed_, units), passes_).result.passed(); }
+  bool cures(std::span<const unit> units) {
+    const outcome& result = healer_.heal(joined(healed_, units), passes_).result;
+    if (result.kind == status::mismatch && 2 * units.size() <= analysis_.scope().size() &&
+        result.score < least_error_) {
+      nearest_.assign(units.begin(), units.end());
+      least_error_ = result.score;
+    }
+    return result.passed();
+  }
+
+  /// The ranking cannot see a small error near the outputs behind a large one that comes earlier.
+  std::optional<unit_list> nearest_with_tail() {
+    const unit_list &scope = analysis_.scope(), base = nearest_;
+    if (4 * least_error_ >= oracle_.probe_whole().result().score) return std::nullopt;
+    for (std::size_t length = 4; 2 * (base.size() + length) <= scope.size(); length *= 4) {
+      unit_list units = joined(base, std::span(scope).last(length));
+      sort_unique(units);
+      if (cures(units)) return units;
+    }
+    return std::nullopt;
+  }
 
   bool can_afford(std::span<const unit> units) {
     const fallback_plan plan = healer_.plan(joined(healed_, units), false);
@@ -87,6 +108,8 @@ class drift_planner {
   const drift_analysis& analysis_;
   unit_list healed_;
   std::size_t passes_, last_probe_;
+  unit_list nearest_;  // of the small sets that failed, the one that left the least error
+  double least_error_ = infinity;
 };
 
 }  // namespace culprit::detail
