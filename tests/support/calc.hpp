@@ -141,7 +141,8 @@ inline culprit::framework<graph, floats> framework() {
           .save = save,
           .load = load,
           .backend = named,
-          .program = {.headers = {"support/calc.hpp"}, .framework = "calc::framework()", .include_folders = {tests}}};
+          .program = {
+              .headers = {"support/calc.hpp"}, .framework = "calc::framework()", .include_folders = {tests.string()}}};
 }
 
 }  // namespace calc

@@ -88,9 +88,9 @@ int run(int argc, char** argv) {
   tool::catch_signals();
   CLI::App app("Names the nodes of a GGUF model that a llama.cpp device gets wrong.", "culprit-gguf");
   app.require_subcommand(1);
-  app.set_version_flag("--version", std::string("culprit-gguf " CULPRIT_VERSION ", with ggml ") + ggml_version() +
-                                        " (" + ggml_commit() +
-                                        ")\nIt has been compiled against llama.cpp's builds 8646 and 9222.");
+  app.set_version_flag(
+      "--version", std::string("culprit-gguf " CULPRIT_VERSION ", with ggml ") + ggml_version() + " (" + ggml_commit() +
+                       ")\nIt has been compiled against llama.cpp's builds 8646 and 9222, and its commit f5e6915c2.");
   app.footer(examples);
   request asked;
   asked.settings = default_settings();

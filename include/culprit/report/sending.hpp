@@ -25,16 +25,20 @@ inline std::string without_folders(std::string_view text) {
   namespace fs = std::filesystem;
   std::string out;
   for (std::size_t at = 0; at < text.size();) {
-    const bool may_start = text[at] == '/' && (at == 0 || std::isalnum(static_cast<unsigned char>(text[at - 1])) == 0);
-    std::size_t end = may_start ? (std::min)(text.find_first_of(" \t\n'\",:;()[]<>", at), text.size()) : at + 1;
-    const std::size_t second = text.find('/', at + 1);
+    const bool has_drive = text.substr(at + 1, 2) == ":\\" || text.substr(at + 1, 2) == ":/";
+    const std::size_t root = has_drive ? at + 2 : at;
+    const bool may_start =
+        (has_drive || text[at] == '/') && (at == 0 || std::isalnum(static_cast<unsigned char>(text[at - 1])) == 0);
+    std::size_t end = may_start ? (std::min)(text.find_first_of(" \t\n'\",:;()[]<>", root), text.size()) : at + 1;
+    const std::size_t second = may_start ? text.find_first_of("/\\", root + 1) : end;
     std::error_code absent;
-    if (!may_start || second >= end || second == at + 1 || !fs::is_directory(text.substr(at, second - at), absent)) {
+    if (second >= end || second == root + 1 || !fs::is_directory(text.substr(at, second - at), absent)) {
       out += text[at++];
       continue;
     }
     // A folder's name may hold spaces.
-    for (std::size_t slash = end; (slash = text.find('/', slash + 1)) < text.find('\n', at) && slash - at < 256;) {
+    for (std::size_t slash = end;
+         (slash = text.find_first_of("/\\", slash + 1)) < text.find('\n', at) && slash - at < 256;) {
       if (fs::is_directory(text.substr(at, slash - at), absent))
         end = (std::max)(end, (std::min)(text.find_first_of(" \t\n'\",:;()[]<>", slash), text.size()));
     }
