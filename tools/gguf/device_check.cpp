@@ -207,6 +207,10 @@ culprit::report unexplained(std::shared_ptr<const culprit::graph_index> graph, c
 device_verdict check_device(const launchers& workers, const request& asked, rounding_book& rounding, effort& spent) {
   const std::vector<llama_token> prompt = prompt_of(asked);
   device_verdict out{.report = {}, .settings = asked.settings, .tokens = {}};
+  const auto last_graph = [&] {
+    static const plain_list nothing;
+    return out.step ? out.step->indexed().shared_index() : culprit::indexed_graph(nothing).shared_index();
+  };
   try {
     for (bool has_full_cache = asked.settings.at("-c") != "0";;) {
       out.tokens = prompt;
@@ -215,11 +219,15 @@ device_verdict check_device(const launchers& workers, const request& asked, roun
       end == lockstep::ending::with_full_cache ? void(has_full_cache = true) : void(out.settings["-fa"] = "off");
     }
   } catch (const budget_ended& end) {
-    static const plain_list nothing;
-    out.report = unexplained(
-        out.step ? out.step->indexed().shared_index() : culprit::indexed_graph(nothing).shared_index(), end);
-    return out;
+    out.report = unexplained(last_graph(), end);
+  } catch (const culprit::reference_error& problem) {
+    // The other side can still show which tensor or setting does that.
+    if (!asked.has_two_sides()) throw;
+    out.report = unsearched(last_graph(), std::nullopt);
+    out.report.reason = culprit::reason::nothing_compared;
+    out.report.obstacle = problem.what();
   }
+  return out;
 }
 
 }  // namespace gguf_tool

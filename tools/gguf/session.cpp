@@ -24,6 +24,17 @@ llama_model_ptr load_model(const std::filesystem::path& file, const llama_model_
   return model;
 }
 
+std::vector<llama_token> tokenized(const llama_vocab* vocabulary, const std::string& text) {
+  std::vector<llama_token> tokens;
+  const auto tokenize = [&] {
+    return llama_tokenize(vocabulary, text.data(), static_cast<std::int32_t>(text.size()), tokens.data(),
+                          static_cast<std::int32_t>(tokens.size()), true, true);
+  };
+  tokens.resize(static_cast<std::size_t>(-tokenize()));
+  tokenize();
+  return tokens;
+}
+
 /// The list ends with an empty key.
 std::vector<llama_model_kv_override> overrides_in(const llama_settings& settings) {
   std::vector<llama_model_kv_override> out;
@@ -69,19 +80,20 @@ std::vector<llama_token> prompt_of(const request& asked) {
   loading.vocab_only = true;
   const llama_model_ptr model = load_model(asked.source, loading);
   const llama_vocab* vocabulary = llama_model_get_vocab(model.get());
-  if (asked.trusted && llama_vocab_n_tokens(llama_model_get_vocab(load_model(*asked.trusted, loading).get())) !=
-                           llama_vocab_n_tokens(vocabulary))
-    throw culprit::bad_input("the two files have vocabularies of different sizes; expected two forms of one model");
-  std::vector<llama_token> tokens = asked.tokens;
-  if (tokens.empty()) {
-    if (llama_vocab_type(vocabulary) == LLAMA_VOCAB_TYPE_NONE)
+  const auto tokens_by = [&](const llama_vocab* words) {
+    if (asked.tokens.empty() && llama_vocab_type(words) == LLAMA_VOCAB_TYPE_NONE)
       throw culprit::bad_input("the model has no vocabulary; expected --tokens");
-    const auto tokenize = [&] {
-      return llama_tokenize(vocabulary, asked.prompt.data(), static_cast<std::int32_t>(asked.prompt.size()),
-                            tokens.data(), static_cast<std::int32_t>(tokens.size()), true, true);
-    };
-    tokens.resize(static_cast<std::size_t>(-tokenize()));
-    tokenize();
+    return asked.tokens.empty() ? tokenized(words, asked.prompt) : asked.tokens;
+  };
+  std::vector<llama_token> tokens = tokens_by(vocabulary);
+  if (asked.trusted) {
+    const llama_model_ptr first = load_model(*asked.trusted, loading);
+    if (llama_vocab_n_tokens(llama_model_get_vocab(first.get())) != llama_vocab_n_tokens(vocabulary))
+      throw culprit::bad_input("the two files have vocabularies of different sizes; expected two forms of one model");
+    if (tokens_by(llama_model_get_vocab(first.get())) != tokens)
+      throw culprit::bad_input(
+          "the two files split the prompt into different tokens, so one has a wrong tokenizer; expected --tokens, to "
+          "compare the rest");
   }
   if (tokens.empty()) throw culprit::bad_input("the prompt has no token; expected at least one");
   for (const llama_token token : tokens) {

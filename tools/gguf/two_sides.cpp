@@ -57,7 +57,9 @@ class side_comparison {
         return {};
       const value actual = logits_of(asked_.source, asked_.candidate, on_device_.settings);
       tell(agreement_of(expected, actual));
-      if (on_device_.report) explain(expected, actual);
+      const bool is_broken = on_device_.report.reason == culprit::reason::nothing_compared;
+      if (on_device_.report || is_broken) explain(expected, actual);
+      if (is_broken && out_.report && out_.report->culprits.empty()) out_.report.reset();
     } catch (const budget_ended& end) {
       if (out_.report && !*out_.report) {
         out_.report->warnings.push_back(end.what() + std::string(", so the tensors are not ranked"));
@@ -107,6 +109,12 @@ class side_comparison {
                   " on average, and " + tool::rounded(seen.most_kl) + " at most\n";
   }
 
+  [[nodiscard]] culprit::report nothing_to_blame() const {
+    culprit::report out = on_device_.report;
+    out.verdict = culprit::verdict::clean;
+    return out;
+  }
+
   /// The tensors, and the types of the cache: what may lose precision.
   culprit::report blame_tensors() {
     for (const auto& [name, weight] : second_.weights) {
@@ -118,7 +126,7 @@ class side_comparison {
       if (trusted_.at(flag) != on_device_.settings.at(flag))
         lossy_.items.push_back({flag, on_device_.settings.at(flag)});
     }
-    if (lossy_.items.empty()) return on_device_.report;
+    if (lossy_.items.empty()) return nothing_to_blame();
     std::vector<culprit::comparison> verdicts(lossy_.items.size());
     for (std::size_t i = 0; i < tensors; ++i) {
       spent_.check_time();
@@ -153,7 +161,7 @@ class side_comparison {
       list.items.push_back(
           {key, (is_there ? without_type(second_.metadata.at(key)) : "nothing") + " for " + without_type(text)});
     }
-    if (keys.empty()) return on_device_.report;
+    if (keys.empty()) return nothing_to_blame();
     std::map<std::set<std::size_t>, value> known;
     const auto logits_after = [&](const changes& made) {
       llama_settings settings = mended_;

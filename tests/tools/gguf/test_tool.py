@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tiny_llama import WORDS, find, tool, write_llama
+from tiny_llama import WORDS, find, tool, write_llama, write_mamba
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,11 @@ def test_the_flags_decide_which_ops_run(tmp_path, llama):
 def test_a_healthy_device_is_clean_with_other_flags(tmp_path, llama, flags):
     report = find(tmp_path, llama, "-dev", "Vulkan0", "-n", 1, *flags.split())
     assert report["verdict"] == "clean" and flags.split()[1] in report["subject"]["flags"], report["out"]
+
+
+@pytest.mark.parametrize("device", ["CPU", "Vulkan0"])
+def test_a_recurrent_model_is_clean(tmp_path, device):
+    assert find(tmp_path, write_mamba(tmp_path / "m.gguf"), "-dev", device, "-ub", 16)["verdict"] == "clean"
 
 
 def test_an_op_goes_to_the_device_only_where_llama_cpp_puts_it(tmp_path, llama):

@@ -46,6 +46,11 @@ def test_a_tensor_that_was_converted_wrongly_is_named(tmp_path, wide, spoil):
     assert (report["verdict"], report["names"], len(report["drift"])) == ("found", ["blk.1.attn_q.weight"], 14)
 
 
+def test_a_tensor_that_makes_every_logit_nan_is_named(tmp_path, wide):
+    wrong = write_llama(tmp_path / "m.gguf", "F16", last_gain=float("nan"))
+    assert find(tmp_path, wide, wrong)["names"] == ["output_norm.weight"]
+
+
 def test_wrong_metadata_is_named(tmp_path, wide):
     report = find(tmp_path, wide, write_llama(tmp_path / "m.gguf", base=100.0))
     assert (report["verdict"], report["names"]) == ("found", ["llama.rope.freq_base"]), report["out"]

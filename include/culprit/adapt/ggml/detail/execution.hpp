@@ -218,6 +218,8 @@ class ggml_execution {
         ggml_backend_buffer_set_usage(buffers.back().get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
       return true;
     });
+    // Alone, empty tensors would get a buffer and no address, which ggml's allocator cannot bear.
+    if (ranges::any_of(made.entering, ggml_is_empty)) ggml_new_tensor_1d(made.leaves.get(), GGML_TYPE_I8, 1);
     buffers.emplace_back(ggml_backend_alloc_ctx_tensors(made.leaves.get(), backend));
     if (buffers.emplace_back(ggml_backend_alloc_ctx_tensors(made.weights.get(), backend)))
       ggml_backend_buffer_set_usage(buffers.back().get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
