@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 int main(int argc, char** argv) {
-  #ifndef _WIN32
+#ifndef _WIN32
   // Property tests are seeded; set RC_PARAMS to try other seeds, or more cases.
   setenv("RC_PARAMS", "seed=1 max_success=300", 0);
 #endif

@@ -5,7 +5,7 @@
 namespace culprit::search {
 
 /// The default search. It needs no hints, finds every culprit that the graph's failure needs, and
-/// proves each. 
+/// proves each.
 struct adaptive {
   static constexpr std::string_view name = "adaptive";
 
