@@ -15,9 +15,9 @@
 #include <culprit/culprit.hpp>
 #include <culprit/find_slow.hpp>
 #include <culprit/pair/find_between.hpp>
+#include <culprit/report/bodies.hpp>
 #include <culprit/report/dot.hpp>
 #include <culprit/report/html.hpp>
 #include <culprit/report/json.hpp>
 #include <culprit/report/terminal.hpp>
-#include <culprit/search/bodies.hpp>
 #include <culprit/tensor/npy.hpp>

@@ -1,7 +1,7 @@
 #include "nested/opening.hpp"
 
 #include <culprit/backend/run.hpp>
-#include <culprit/search/bodies.hpp>
+#include <culprit/report/bodies.hpp>
 
 namespace tool {
 namespace {

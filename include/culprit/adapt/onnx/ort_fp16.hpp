@@ -3,6 +3,7 @@
 #include <culprit/adapt/onnx/detail/casts.hpp>
 #include <culprit/adapt/onnx/detail/half_rounding.hpp>
 #include <culprit/adapt/onnx/ort.hpp>
+#include <culprit/backend/backend.hpp>
 #include <optional>
 #include <vector>
 
