@@ -51,6 +51,7 @@ class candidate_runs {
       const auto beside =
           std::async(std::launch::async, [&] { tried = try_to_run(bound_.candidate, *region, inputs); });
       static_cast<void>(reference_.expected_of(*region));
+      beside.wait();
     }
     return interpret(region, std::move(tried));
   }
