@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import culprit.torch
 import models
@@ -42,11 +43,11 @@ def test_a_wrong_lowering_is_named_and_healed(monkeypatch):
 
 
 def test_a_reproducer_runs_on_the_device(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(models.__file__ + "/../../python")
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "python")
     from faults import wrong_tanh
 
     (script,) = culprit.torch.find(*on_cuda("Language"), wrong_tanh, gradients=False).save_reproducers(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", sys.path[0])
+    monkeypatch.setenv("PYTHONPATH", sys.path[0], prepend=":")
     assert "cuda" in script.read_text() and subprocess.run([sys.executable, script]).returncode == 1
 
 

@@ -14,7 +14,9 @@ with tempfile.TemporaryDirectory() as folder:
     counts = []
     for _ in range(2):
         calls.clear()
-        report = culprit.find(sources.keys, sources.get, [np.array([0.5, 2, 8])], reference, candidate, work_dir=folder)
+        report = culprit.find(
+            sources.keys, sources.get, [np.array([0.5, 2, 8])], reference, candidate, work_dir=folder, version="1"
+        )
         assert "culprit 1: root" in str(report), report
         counts.append(len(calls))
 assert counts[1] < counts[0], counts

@@ -85,11 +85,14 @@ class cuda_system {
 
   void fetch(std::span<wanted_element> wanted) const {
     result_memory& results = result_memory::of_this_thread();
-    std::copy(wanted.begin(), wanted.end(), results.elements);
     wanted_element* slots = results.mapped()->elements;
-    auto count = static_cast<unsigned>(wanted.size());
-    run(fetch_kernel<wanted_element>, (count + 63) / 64, 64, slots, count);
-    std::copy_n(results.elements, count, wanted.begin());
+    while (!wanted.empty()) {
+      auto count = static_cast<unsigned>((std::min)(wanted.size(), std::size(results.elements)));
+      std::copy_n(wanted.begin(), count, results.elements);
+      run(fetch_kernel<wanted_element>, (count + 63) / 64, 64, slots, count);
+      std::copy_n(results.elements, count, wanted.begin());
+      wanted = wanted.subspan(count);
+    }
   }
 
   [[nodiscard]] bool reaches(const tensor_view& view) const {
