@@ -14,9 +14,11 @@ namespace tool {
 /// Writes the files that --json, --html and --dot ask for. The JSON also gets the tool's own `fields`.
 void save_reports(const culprit::report& report, const auto& request, const nlohmann::ordered_json& fields = {}) {
   const culprit::report sent = culprit::for_sending(report);
-  if (request.json) {
+  if (request.json && fields.is_null()) {
+    culprit::save_json(*request.json, sent);
+  } else if (request.json) {
     auto document = nlohmann::ordered_json::parse(to_json(sent));
-    if (fields.is_object()) document.update(fields);
+    document.update(fields);
     write_bytes(*request.json, document.dump(1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
   }
   if (request.html) culprit::save_html(*request.html, sent);

@@ -31,7 +31,7 @@ class lockstep {
         out_(out),
         prompt_(out.tokens.size()),
         length_(asked.position ? std::max(prompt_, *asked.position + 1) : prompt_ + asked.decode),
-        width_(std::min(std::stoul(out.settings.at("-b")), std::stoul(out.settings.at("-ub")))),
+        width_(step_width(out.settings)),
         has_full_cache_(has_full_cache) {
     if (const std::size_t cells = std::stoul(out.settings.at("-c")); cells > 0 && cells < length_)
       throw culprit::bad_input("-c is " + std::to_string(cells) + "; expected room for " +

@@ -1,7 +1,5 @@
 #include "find.hpp"
 
-#include <culprit/report/sending.hpp>
-
 #include "common/paths.hpp"
 #include "common/reports.hpp"
 #include "llama_flags.hpp"
@@ -19,8 +17,7 @@ std::string advice_for(const culprit::report& report, const request& asked) {
 }
 
 void describe_run(culprit::report& report, const request& asked, const llama_settings& used) {
-  llama_settings trusted = asked.reference_settings;
-  trusted.insert(used.begin(), used.end());
+  const llama_settings trusted = asked.reference_beside(used);
   std::string reference = asked.trusted ? asked.trusted->filename().string() + " on CPU" : "CPU";
   if (trusted != used) reference += " with " + flags_text(trusted);
   report.subject.insert(report.subject.begin(), {{"model", asked.source.filename().string()},

@@ -13,6 +13,11 @@ namespace gguf_tool {
 /// llama.cpp's flags by their short names, such as "-fa". Any other key stands in for that metadata of the model.
 using llama_settings = std::map<std::string, std::string>;
 
+/// The most tokens in one step.
+inline std::size_t step_width(const llama_settings& settings) {
+  return std::min(std::stoul(settings.at("-b")), std::stoul(settings.at("-ub")));
+}
+
 /// The command line of `culprit-gguf`.
 struct request {
   std::filesystem::path source;                  ///< the model on trial, or a reproducer
@@ -34,6 +39,13 @@ struct request {
   bool verbose = false, quiet = false;
 
   [[nodiscard]] bool has_two_sides() const { return trusted || !reference_settings.empty(); }
+
+  /// The reference has the candidate's settings wherever it was given none of its own.
+  [[nodiscard]] llama_settings reference_beside(const llama_settings& of_candidate) const {
+    llama_settings out = reference_settings;
+    out.insert(of_candidate.begin(), of_candidate.end());
+    return out;
+  }
 };
 
 }  // namespace gguf_tool

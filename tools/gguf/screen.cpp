@@ -149,16 +149,13 @@ class screener {
   }
 
   /// A write to a leaf, such as the cache, must stay where later ops read it.
-  static bool lies_in_leaf(node t) { return (t->view_src == nullptr ? t : t->view_src)->data != nullptr; }
+  static bool lies_in_leaf(node t) { return owner_of(t)->data != nullptr; }
 
   void write(std::size_t begin, std::size_t position, const std::vector<visit>& visits) {
     const node t = saved_.ops[position];
     const visit& own = visits[position - begin];
     const auto earlier = std::span(saved_.ops).subspan(begin, is_group_ ? position - begin : 0);
-    const auto is_inside = [&](node operand) {
-      const node owner = operand->view_src == nullptr ? operand : operand->view_src;
-      return std::ranges::count(earlier, owner) > 0;
-    };
+    const auto is_inside = [&](node operand) { return std::ranges::count(earlier, owner_of(operand)) > 0; };
     for (const node operand : culprit::graph_traits<ggml_cgraph>::inputs(saved_.graph(), t)) {
       if (own.is_suspect && operand->data == nullptr && !is_inside(operand) &&
           !(operand == culprit::ggml::memory_source(t) && lies_in_leaf(t)))

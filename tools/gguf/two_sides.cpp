@@ -46,9 +46,7 @@ class side_comparison {
         first_path_(asked.trusted.value_or(asked.source)),
         first_(first_path_),
         second_(asked.source),
-        trusted_(asked.reference_settings) {
-    trusted_.insert(on_device.settings.begin(), on_device.settings.end());
-  }
+        trusted_(asked.reference_beside(on_device.settings)) {}
 
   sides_verdict run() && {
     try {
@@ -77,7 +75,7 @@ class side_comparison {
     constexpr std::size_t most_positions = 128;
     count = std::min(count, on_device_.tokens.size());
     const std::size_t stride = (count + most_positions - 1) / most_positions;
-    const std::size_t width = std::min(std::stoul(settings.at("-b")), std::stoul(settings.at("-ub")));
+    const std::size_t width = step_width(settings);
     live_run live = workers_.start(asked_, model, device, settings, count);
     std::vector<std::uint8_t> rows;
     std::int64_t words = 1;

@@ -5,8 +5,6 @@ namespace {
 
 using traits = culprit::graph_traits<ggml_cgraph>;
 
-node owner_of(node t) { return t->view_src == nullptr ? t : t->view_src; }
-
 /// Whether this operand's type makes the CPU round the others.
 bool is_narrow_operand(node op, std::size_t i) {
   const bool is_product = op->op == GGML_OP_MUL_MAT || op->op == GGML_OP_MUL_MAT_ID;

@@ -4,6 +4,9 @@
 
 namespace gguf_tool {
 
+/// The tensor whose memory `t` lies in.
+inline node owner_of(node t) { return t->view_src == nullptr ? t : t->view_src; }
+
 /// Whether the CPU rounds an operand of this op, as it does the activations of a quantized product.
 bool cpu_rounds(node t);
 
