@@ -87,6 +87,32 @@ def test_each_kind_of_fault_is_one_culprit_with_a_reproducer_and_a_cure(python, 
         culprit.assert_close(torch.load(tmp_path / "cpu.pt"), torch.load(tmp_path / name))
 
 
+NOTES = """
+import sys, torch, toy
+torch.manual_seed(0)
+shapes = (1, 5, 3), (1, 5, 3), (3, 3), (3, 3)
+x, state, *weights = leaves = [torch.randn(shape).to("toy").requires_grad_() for shape in shapes]
+y, last, *_ = torch._cudnn_rnn(x, weights, 2, None, state, None, 1, 3, 0, 1, False, 0.0, True, False, [], None)
+normal = torch.native_batch_norm(y[0], None, None, None, None, True, 0.1, 1e-5)[0]
+(normal.exp().sum() + last.square().sum()).backward()
+torch.save([leaf.grad.cpu() for leaf in leaves], sys.argv[1])
+"""
+
+
+def test_a_kernel_may_write_in_its_notes_and_wrong_ones_are_the_fault_of_its_forward_pass(python, tmp_path):
+    (tmp_path / "notes.py").write_text(NOTES)
+    done = watched(python, "notes.py", "sound.pt")
+    assert done.returncode == 0, done.stderr
+    faults = "_cudnn_rnn native_batch_norm"
+    done = watched(python, "--json", "r.json", "notes.py", "out.pt", faults=faults)
+    names = [each["nodes"][0]["name"] for each in json.loads((tmp_path / "r.json").read_text())["culprits"]]
+    assert (done.returncode, names) == (1, faults.split()), done.stderr
+    done = watched(python, "--heal", "r.json", "notes.py", "healed.pt", faults=faults)
+    assert done.returncode == 0, done.stderr
+    for name in ("out.pt", "healed.pt"):
+        culprit.assert_close(torch.load(tmp_path / "sound.pt"), torch.load(tmp_path / name))
+
+
 FIND = """
 import culprit.torch, torch, toy
 def model(x):
@@ -204,6 +230,14 @@ def test_sound_training_in_half_precision_is_clean(dtype):
         optimizer.step()
         with torch.inference_mode():
             model.eval().to(dtype)(torch.randn(3, 4, 18).to(dtype)).topk(3)
+    assert report, report
+
+
+@pytest.mark.parametrize("options", [{}, {"bias": False, "bidirectional": True, "batch_first": True}])
+def test_a_sound_lstm_in_bfloat16_is_clean(options):
+    model = nn.LSTM(16, 32, 2, **options).bfloat16()
+    with culprit.torch.watch() as report:
+        nn.functional.logsigmoid(model(torch.randn(12, 8, 16).bfloat16())[0]).sum().backward()
     assert report, report
 
 

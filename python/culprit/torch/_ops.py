@@ -8,8 +8,9 @@ from torch import Tensor
 
 from . import _private
 
-# The statistics of batch norms, and the notes of recurrent layers.
-WRITTEN_UNSAID = ("running_mean", "running_var", "reserve", "dropout_state")
+# What an op may write although its schema does not say so: a kernel's own notes, and the statistics of a batch norm.
+NOTES = ("reserve", "reserveSpace", "dropout_state")
+WRITTEN_UNSAID = (*NOTES, "running_mean", "running_var")
 
 
 def by_name(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -37,7 +38,7 @@ def written_by(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[T
 def _may_draw(op: Any) -> bool:
     """The backward pass of a fused attention or a recurrent layer needs the dropout of its forward pass."""
     names = {argument.name for argument in _private.arguments_of(op)}
-    return torch.Tag.nondeterministic_seeded in op.tags or bool(names & {"dropout_p", "dropout_state"})
+    return torch.Tag.nondeterministic_seeded in op.tags or bool(names & {"dropout_p", "dropout"})
 
 
 def draws_numbers(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -93,6 +93,10 @@ def arguments_of(op: Any) -> list[Argument]:
     ]
 
 
+def result_kinds_of(op: Any) -> list[str]:
+    return [str(result.type) for result in op._schema.returns]
+
+
 def decomposition_of(op: Any) -> Callable[..., Any] | None:
     return import_module("torch._decomp").decomposition_table.get(op)
 

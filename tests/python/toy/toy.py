@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+from functools import partial
 
 import torch
 
@@ -75,7 +76,32 @@ def refusing(_):
     raise NotImplementedError("no such kernel")
 
 
+def one_step_of_cudnn(x, weights, _stride, _buffer, state, *_, error=0):
+    """Its notes are its last state."""
+    y = torch.tanh(x.cpu() @ weights[0].cpu().T + state.cpu() @ weights[1].cpu().T)
+    last = y + error
+    return tuple(t.to(x.device) for t in (y, last, torch.empty(0), last.view(torch.uint8), torch.empty(1)))
+
+
+def one_step_of_cudnn_backward(x, weights, _stride, _buffer, state, _cell, _y, of_y, of_last, *rest):
+    """As cuDNN does, it works in the notes."""
+    notes = rest[-2]
+    of_sum = ((of_y.cpu() + of_last.cpu()) * (1 - notes.cpu().view(torch.float32).square()))[0]
+    notes.zero_()
+    of_x, of_state = ((of_sum @ each.cpu())[None].to(x.device) for each in weights)
+    return of_x, of_state, None, [(of_sum.T @ each.cpu()[0]).to(x.device) for each in (x, state)]
+
+
+def wrong_statistics(x, *rest):
+    on_cpu = [each.cpu() if isinstance(each, torch.Tensor) else each for each in (x, *rest)]
+    y, mean, spread = torch.native_batch_norm(*on_cpu)
+    return tuple(t.to(x.device) for t in (y, mean, spread * 2))
+
+
+SOUND = {"_cudnn_rnn": one_step_of_cudnn, "_cudnn_rnn_backward": one_step_of_cudnn_backward}
 FAULTS = {
+    "_cudnn_rnn": partial(one_step_of_cudnn, error=0.1),
+    "native_batch_norm": wrong_statistics,
     "tanh": wrong_when_long,
     "sigmoid": wrong_at_an_offset,
     "cos": wrong_now_and_then,
@@ -87,5 +113,5 @@ FAULTS = {
     "sin": aborting,
     "erf": refusing,
 }
-for name in os.environ.get("TOY_FAULTS", "").split():
-    library.impl(name, FAULTS[name], "PrivateUse1")
+for name, kernel in (SOUND | {name: FAULTS[name] for name in os.environ.get("TOY_FAULTS", "").split()}).items():
+    library.impl(name, kernel, "PrivateUse1")

@@ -36,6 +36,10 @@ class OpCall(NamedTuple):
     def family(self) -> str:
         return family_of(self.op)
 
+    @property
+    def is_backward(self) -> bool:
+        return "backward" in self.family
+
     def operands(self) -> list[Tensor]:
         return tensors_among(self.args, self.kwargs)
 

@@ -13,7 +13,7 @@ from ..._compare import rule_for
 from ..._failures import attempt
 from .._judge import NARROW_STEPS, is_excused, measure, tight_rule
 from .._memory import CPU, Scratch, bytes_in, copies, have_same_bytes, is_plain, overwrite, span_of
-from .._ops import draws_numbers, is_float, is_narrow
+from .._ops import NOTES, draws_numbers, is_float, is_narrow, tensors_among
 from . import _reference
 from ._call import OpCall
 from ._reference import BOUND_TO_DTYPE, NOT_UNIQUE, reference_values, values_of
@@ -100,15 +100,14 @@ class Check:
         )
 
     def made(self) -> Iterator[int]:
-        """The indices of the results, and of the operands that the op may write."""
-        yield from range(
-            min(1, self.result_count) if _reference.only_first_result_counts(self.call) else self.result_count
-        )
+        """The indices of the results, and of the operands that the op may write. Notes are neither."""
+        yield from range(self.result_count)[: _reference.results_before_notes(self.call)]
+        notes = tensors_among(*map(self.call.by_name().get, NOTES)) if self.written else []
         for i, operand in enumerate(self.operands, self.result_count):
             if (
                 is_plain(operand)
                 and operand.untyped_storage() in self.written
-                and not any(operand is each for each in self.live[: self.result_count])
+                and not any(operand is each for each in (*self.live[: self.result_count], *notes))
             ):
                 yield i
 

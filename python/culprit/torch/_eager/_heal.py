@@ -19,6 +19,7 @@ from .._report import Report
 from ._call import OpCall, family_of
 from ._reference import has_narrow_numbers, run_by_reference
 from ._sites import Sites
+from ._stand_ins import reader_of_notes
 from ._threads import in_all_threads
 
 CPU_CURE, FLOAT32_CURE, KEEP_CURE = "cpu", "float32", "float32 result"
@@ -101,10 +102,12 @@ def heal(report: Report | str | os.PathLike[str]) -> Iterator[None]:
         for node in found["nodes"] if "heal" in found else ():
             if found["heal"] == KEEP_CURE:
                 kept.add(_place_of(node["op"], node["source"], node["module"]))
-            elif found["heal"] == CPU_CURE and _can_replace_kernel(node["op"], found["devices"]):
-                kernels |= {(node["op"], device) for device in found["devices"]}
-            else:
-                replaced.add(node["op"])
+                continue
+            for op in filter(None, (node["op"], reader_of_notes(node["op"]))):
+                if found["heal"] == CPU_CURE and _can_replace_kernel(op, found["devices"]):
+                    kernels |= {(op, device) for device in found["devices"]}
+                else:
+                    replaced.add(op)
     with ExitStack() as stack:
         # A kernel of its own costs the other ops nothing, where a mode sees them all.
         library = torch.library.Library("aten", "IMPL")

@@ -1,6 +1,7 @@
 """What the CPU makes of a call, and which of an op's results two sound kernels must agree on."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from .. import _private
 from .._memory import CPU, copies, overwrite
-from .._ops import is_float, is_narrow, tensors_among, widened_setting
+from .._ops import draws_numbers, is_float, is_narrow, tensors_among, widened_setting
 from ._call import OpCall
 from ._stand_ins import ATTENTION, stand_in_for
 
@@ -33,6 +34,15 @@ PICKERS = {
 }
 # Of two writes to one place, either may win.
 SCATTERS = {"index_put", "_index_put_impl", "scatter", "index_copy", "put"}
+RESULTS_BEFORE_NOTES = {
+    ATTENTION: 1,
+    "_embedding_bag": 1,
+    "log_sigmoid": 1,
+    "ctc_loss": 1,
+    "nll_loss": 1,
+    "rnn": 3,
+    "lstm_mps": 3,
+}
 
 
 class NoReference(Exception):
@@ -40,11 +50,13 @@ class NoReference(Exception):
 
 
 def run_on_cpu(call: OpCall) -> Any:
+    if stand_in := stand_in_for(call.op):
+        if draws_numbers(*call):
+            raise NoReference(f"nothing can stand in for {call.op} while its dropout is on")
+        return stand_in(call)
     try:
         return call.run()
     except NotImplementedError as problem:
-        if stand_in := stand_in_for(call):
-            return stand_in(call)
         if decomposition := _private.decomposition_of(call.op):
             return decomposition(*call.args, **call.kwargs)
         raise NoReference from problem
@@ -81,18 +93,20 @@ def has_narrow_numbers(call: OpCall) -> bool:
     return any(map(is_narrow, call.operands())) or call.kwargs.get("dtype") in (torch.float16, torch.bfloat16)
 
 
-def only_first_result_counts(call: OpCall) -> bool:
-    """The others are notes that a kernel keeps for its own backward pass."""
-    is_forward = "backward" not in call.family
-    keeps_notes = (ATTENTION, "_embedding_bag", "log_sigmoid", "ctc_loss", "batch_norm", "rnn", "lstm_mps", "nll_loss")
-    return is_forward and any(word in call.family for word in keeps_notes)
+def results_before_notes(call: OpCall) -> int | None:
+    """Notes are what a kernel keeps for its own backward pass. None if the op has none."""
+    if call.is_backward:
+        return None
+    if "batch_norm" in call.family:
+        return 3 if call.by_name().get("training") else 1
+    return next((count for word, count in RESULTS_BEFORE_NOTES.items() if word in call.family), None)
 
 
 def picked_values(call: OpCall, source: Tensor, indices: Tensor) -> Tensor | None:
     """What the indices of a picker or a pool point at. None if they are something else, or must be just so."""
     given = call.by_name()
     axis: Any
-    if "max_pool" in call.family and "backward" not in call.family:
+    if "max_pool" in call.family and not call.is_backward:
         start = source.dim() - (3 if "3d" in call.family else 2)
         source, indices, axis = source.flatten(start), indices.flatten(start), -1
     elif call.family not in PICKERS or given.get("stable") or "other" in given:
@@ -127,6 +141,8 @@ def run_by_reference(call: OpCall) -> Any:
     result, twins = run_on_cpu(made), dict(zip(made.operands(), operands, strict=True))
     for twin in made.written():
         overwrite(twins[twin].resize_(twin.shape) if twins[twin].shape != twin.shape else twins[twin], twin)
+    if stand_in_for(call.op):
+        result = _with_blank_notes(call, result)
     dtypes = iter(_result_types(call) if is_widened else ())
 
     def delivered(value: Any) -> Any:
@@ -138,7 +154,16 @@ def run_by_reference(call: OpCall) -> Any:
     return _private.map_leaves(delivered, result)
 
 
-def _result_types(call: OpCall) -> list[torch.dtype]:
+def _with_blank_notes(call: OpCall, result: Any) -> Any:
+    kinds = _private.result_kinds_of(call.op)
+    if len(kinds) == 1:
+        return result
+    return *result, *(0 if kind == "int" else torch.empty(0) for kind in kinds[len(result) :])
+
+
+def _result_types(call: OpCall) -> Iterable[torch.dtype]:
+    if stand_in_for(call.op):  # not all of these can run on the meta device
+        return itertools.repeat(call.operands()[0].dtype)
     blank = call.on(
         [torch.empty_like(t, device="meta") for t in call.operands()],
         lambda v: torch.device("meta") if isinstance(v, torch.device) else v,

@@ -1,6 +1,7 @@
-"""Plain PyTorch for the fused kernels that only devices have."""
+"""Plain PyTorch for fused kernels. The notes that one keeps for its backward pass are of no use to another."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import _private
-from ._call import OpCall
+from ._call import OpCall, family_of
 
 ATTENTION = "scaled_dot_product"
 RECURRENCES = (torch.rnn_relu, torch.rnn_tanh, torch.lstm, torch.gru)  # by the mode of cuDNN and MIOpen
@@ -25,22 +26,42 @@ def _gradients(forward: Callable[..., Sequence[Tensor]], operands: list[Tensor],
 
 def _attention(call: OpCall) -> Any:
     given = call.by_name()
-    operands = [given[name] for name in ("query", "key", "value")]
-    mask = given.get("attn_mask", given.get("attn_bias"))
-    options = {"is_causal": bool(given.get("is_causal")), "scale": given.get("scale")}
-    options["enable_gqa"] = operands[0].shape[-3] != operands[1].shape[-3]
+    query, key, value = (given[name] for name in ("query", "key", "value"))
+    mask, is_causal = given.get("attn_mask", given.get("attn_bias")), given["is_causal"]
+    if is_causal:  # only FlashAttention counts from the last key
+        shift = key.shape[-2] - query.shape[-2] if "flash" in call.family else 0
+        future = torch.full((query.shape[-2], key.shape[-2]), -torch.inf, dtype=query.dtype).triu(shift + 1)
 
-    def attend(*qkv: Tensor) -> list[Tensor]:
+    def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = mask) -> list[Tensor]:
+        if is_causal:
+            mask = (
+                future
+                if mask is None
+                else mask + future
+                if mask.is_floating_point()
+                else future.where(mask, -torch.inf)
+            )
+        is_grouped = query.dim() > 2 and query.shape[-3] != key.shape[-3]
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-            return [functional.scaled_dot_product_attention(*qkv, mask, **options)]
+            return [
+                functional.scaled_dot_product_attention(
+                    query, key, value, mask, scale=given["scale"], enable_gqa=is_grouped
+                )
+            ]
 
-    return _gradients(attend, operands, [call.args[0]]) if "backward" in call.family else attend(*operands)
+    if not call.is_backward:
+        return attend(query, key, value)
+    if "grad_input_mask" not in given:
+        return _gradients(attend, [query, key, value], [call.args[0]])
+    learnt = [mask] if given["grad_input_mask"][3] else []
+    return (*_gradients(attend, [query, key, value, *learnt], [call.args[0]]), None)[:4]
 
 
 def _recurrence(call: OpCall) -> Any:
     given = call.by_name()
     states = [given[name] for name in ("hx", "cx") if given[name] is not None]
-    settings = given["weight_stride0"] >= 4, given["num_layers"], 0.0, True, given["bidirectional"]
+    weights_without_biases = 3 if given.get("proj_size") else 2
+    settings = given["weight_stride0"] > weights_without_biases, given["num_layers"], 0.0, True, given["bidirectional"]
 
     def recur(x: Tensor, *rest: Tensor) -> Any:
         state, weights = rest[:2] if len(states) == 2 else rest[0], rest[len(states) :]
@@ -50,10 +71,49 @@ def _recurrence(call: OpCall) -> Any:
         return function(x, state, weights, *settings, given["batch_first"])
 
     operands = [given["input"], *states, *given["weight"]]
-    if "backward" not in call.family:
+    if not call.is_backward:
         return recur(*operands)
     of_input, *rest = _gradients(recur, operands, [given[name] for name in ("grad_output", "grad_hy", "grad_cy")])
     return of_input, *[*rest[: len(states)], None][:2], rest[len(states) :]
+
+
+def _lstm_of_mps(call: OpCall) -> Any:
+    given = call.by_name()
+    settings = given["has_biases"], given["num_layers"], 0.0, True, given["bidirectional"], given["batch_first"]
+
+    def recur(x: Tensor, *rest: Tensor) -> Any:
+        return torch.lstm(x, rest[:2], rest[2:], *settings)
+
+    operands = [given["input"], *given["hx"], *given["params"]]
+    if not call.is_backward:
+        return recur(*operands)
+    of_input, *rest = _gradients(recur, operands, list(call.args[:3]))
+    return of_input, rest[:2], rest[2:]
+
+
+def _lstm_of_onednn(call: OpCall) -> Any:
+    """One direction of one layer, with time as its first axis."""
+    given = call.by_name()
+
+    def in_order(steps: Tensor) -> Tensor:
+        return steps.flip(0) if given["reverse"] else steps
+
+    def recur(x: Tensor, *rest: Tensor) -> Any:
+        *weights, hidden, cell = rest
+        state = [each.reshape(1, *each.shape[-2:]) for each in (hidden, cell)]
+        used = weights if given["has_biases"] else weights[:2]
+        y, *state = torch.lstm(in_order(x), state, used, given["has_biases"], 1, 0.0, True, False, False)
+        return in_order(y), state[0].view_as(hidden), state[1].view_as(cell)
+
+    if not call.is_backward:
+        return recur(*call.args[:7])
+    found = _gradients(recur, list(call.args[:7]), [given[name] for name in ("grad_output", "grad_hy", "grad_cy")])
+    return found if given["has_biases"] else (*found[:3], None, None, *found[5:])
+
+
+def _log_sigmoid(call: OpCall) -> Any:
+    x = call.by_name()["self"]
+    return call.args[0] * torch.sigmoid(-x) if call.is_backward else [functional.logsigmoid(x)]
 
 
 def _biased(call: OpCall) -> list[Tensor]:
@@ -63,9 +123,10 @@ def _biased(call: OpCall) -> list[Tensor]:
 
 
 def _lstm_cell(call: OpCall) -> Any:
-    entering, forgetting, news, leaving = torch.add(*_biased(call)).chunk(4, 1)
-    cell = forgetting.sigmoid() * call.args[2] + entering.sigmoid() * news.tanh()
-    return leaving.sigmoid() * cell.tanh(), cell
+    sums = torch.add(*_biased(call)).chunk(4, 1)
+    entering, forgetting, news, leaving = sums[0].sigmoid(), sums[1].sigmoid(), sums[2].tanh(), sums[3].sigmoid()
+    cell = forgetting * call.args[2] + entering * news
+    return leaving * cell.tanh(), cell, torch.cat([entering, forgetting, news, leaving], 1)
 
 
 def _lstm_cell_backward(call: OpCall) -> Any:
@@ -86,7 +147,8 @@ def _lstm_cell_backward(call: OpCall) -> Any:
 def _gru_cell(call: OpCall) -> Any:
     new, old = (gates.chunk(3, 1) for gates in _biased(call))
     reset, keeping = (new[0] + old[0]).sigmoid(), (new[1] + old[1]).sigmoid()
-    return (torch.lerp((new[2] + reset * old[2]).tanh(), call.args[2], keeping),)
+    news = (new[2] + reset * old[2]).tanh()
+    return torch.lerp(news, call.args[2], keeping), torch.cat([reset, keeping, news, call.args[2], old[2]], 1)
 
 
 def _gru_cell_backward(call: OpCall) -> Any:
@@ -103,6 +165,9 @@ STAND_INS: dict[str, Callable[[OpCall], Any]] = {
     ATTENTION: _attention,
     "cudnn_rnn": _recurrence,
     "miopen_rnn": _recurrence,
+    "lstm_mps": _lstm_of_mps,
+    "mkldnn_rnn_layer": _lstm_of_onednn,
+    "log_sigmoid": _log_sigmoid,
     "fused_lstm_cell_backward": _lstm_cell_backward,
     "fused_lstm_cell": _lstm_cell,
     "fused_gru_cell_backward": _gru_cell_backward,
@@ -110,6 +175,19 @@ STAND_INS: dict[str, Callable[[OpCall], Any]] = {
 }
 
 
-def stand_in_for(call: OpCall) -> Callable[[OpCall], Any] | None:
-    """It gives the first of the op's results, and none of the notes that a kernel keeps for its backward pass."""
-    return next((function for word, function in STAND_INS.items() if word in call.family), None)
+@cache
+def stand_in_for(op: Any) -> Callable[[OpCall], Any] | None:
+    """It gives the op's first results, and may leave out the notes after them."""
+    family = family_of(op)
+    if op.namespace != "aten" or not str(op).endswith(".default") or "for_cpu" in family:
+        return None
+    return next((function for word, function in STAND_INS.items() if word in family), None)
+
+
+@cache
+def reader_of_notes(name: str) -> str | None:
+    """The backward op that cannot be trusted once that op is wrong, or is replaced by its stand-in."""
+    family = name.split(".")[1]
+    others = f"{family}_backward_impl", f"{family}_backward", f"{family.removesuffix('_forward').lstrip('_')}_backward"
+    op = next((getattr(torch.ops.aten, each) for each in others if hasattr(torch.ops.aten, each)), None)
+    return str(op.default) if op and "default" in op.overloads() and stand_in_for(op.default) else None

@@ -16,7 +16,7 @@ from torch import Tensor
 from ..._failures import attempt, ending_of
 from .. import _private
 from .._memory import CPU, Scratch, copies, is_capturing, is_plain, is_usable, is_wrapper
-from .._ops import is_float, only_views, tensors_among
+from .._ops import draws_numbers, is_float, only_views, tensors_among
 from .._places import users_frame
 from ._call import OpCall, Sample, family_of
 from ._check import Check
@@ -24,6 +24,7 @@ from ._findings import Fatal, Findings, Journal, Kind, Suspect
 from ._habits import Habits
 from ._reference import NOT_UNIQUE, NoReference, has_narrow_numbers, run_by_reference
 from ._sites import Sites
+from ._stand_ins import reader_of_notes
 from ._taints import SCALER, Origin, Taints
 
 # Collectives, and whatever else does more than compute, must run once.
@@ -71,6 +72,7 @@ class Watch:
         self.is_due = True
         self.sites, self.taints, self.habits = Sites(), Taints(), defaultdict[str, Habits](Habits)
         self._scratch = Scratch(), Scratch()
+        self._misled: set[str | None] = set()  # backward ops whose forward op has left them wrong notes
         self._process, self._turn = os.getpid(), threading.RLock()
         self._shows_progress = progress and sys.stderr is not None and sys.stderr.isatty()
         self._next_news = time.monotonic() + SECONDS_BETWEEN_NEWS
@@ -117,6 +119,9 @@ class Watch:
         if fatal := findings.fatal.get(name):
             if findings.calls[name] in (1, fatal.call):
                 self._blame_fatal(check, fatal)
+            self._misled.add(reader_of_notes(name))
+            return run_by_reference(call)
+        if name in self._misled and not draws_numbers(*call):
             return run_by_reference(call)
         self._in_flight(f"{name} {findings.calls[name]}" if check.device else "")
         try:
@@ -189,6 +194,7 @@ class Watch:
         """One sample is kept for each op and line."""
         site = self.sites.current()
         key = str(check.call.op), *users_frame(list(site.source))
+        self._misled.add(reader_of_notes(key[0]))
         if is_new := key not in self.findings.suspects:
             self.findings.suspects[key] = self._suspect(check.call, check.before, kind, message)
         self.findings.suspects[key].seen_at(site)
