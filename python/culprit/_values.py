@@ -31,11 +31,12 @@ def _from_numpy(array: Any) -> Any:
 
 
 def _from_torch(tensor: Any) -> Any:
-    """PyTorch exports neither lazy signs nor tensors that need gradients."""
+    """PyTorch exports neither lazy signs and zeros nor tensors that need gradients."""
     if tensor.is_meta:
         raise _core.BadInput("cannot compare a tensor on the meta device, which holds no numbers")
     tensor = tensor.detach().dequantize() if tensor.is_quantized else tensor.detach()
-    tensor = tensor.resolve_conj().resolve_neg().to_dense().cpu()
+    tensor = tensor.clone() if tensor._is_zerotensor() else tensor.resolve_conj().resolve_neg()
+    tensor = tensor.to_dense().cpu()
     kind = str(tensor.dtype).removeprefix("torch.")
     if kind.startswith("float8") and kind not in NARROW_FLOATS:
         return tensor.float()

@@ -16,7 +16,8 @@ HERE = Path(__file__).parent
 @pytest.fixture
 def python(tmp_path):
     def run(*words, faults=""):
-        settings = os.environ | {"CUDA_FAULTS": faults, "PYTHONPATH": os.pathsep.join([str(HERE), *sys.path])}
+        folders = [str(HERE / "faulty"), *sys.path] if faults else sys.path
+        settings = os.environ | {"CUDA_FAULTS": faults, "PYTHONPATH": os.pathsep.join(folders)}
         return subprocess.run([sys.executable, *words], env=settings, cwd=tmp_path, capture_output=True, text=True)
 
     return run
@@ -30,7 +31,7 @@ def test_sound_training_is_clean(python, model, dtype):
 
 
 JOB = """
-import sys, torch, faulty_cuda
+import sys, torch
 torch.manual_seed(0)
 weight = torch.randn(64).to(sys.argv[1]).requires_grad_()
 for rows in (2, 3, 4):
@@ -48,10 +49,7 @@ def test_wrong_kernels_and_a_lost_device_are_named_and_healed(python, tmp_path):
     names = [each["nodes"][0]["name"] for each in json.loads((tmp_path / "r.json").read_text())["culprits"]]
     assert sorted(names) == sorted(faults.split()), done.stderr
     script = f"bug/{names.index('tanh') + 1}/repro.py"
-    with_faults = (
-        f"import faulty_cuda, runpy, sys; sys.argv[1:] = ['--here']; runpy.run_path('{script}', run_name='__main__')"
-    )
-    assert [python("-c", with_faults, faults=each).returncode for each in ("tanh", "")] == [1, 0]
+    assert [python(script, "--here", faults=each).returncode for each in ("tanh", "")] == [1, 0]
     assert python("-m", "culprit.torch", "--heal", "r.json", "job.py", "cuda", "b.pt", faults=faults).returncode == 0
     python("job.py", "cpu", "cpu.pt")
     culprit.assert_close(torch.load(tmp_path / "cpu.pt"), torch.load(tmp_path / "b.pt"))

@@ -241,6 +241,23 @@ def test_a_sound_lstm_in_bfloat16_is_clean(options):
     assert report, report
 
 
+def test_a_gradient_of_zeros_that_has_no_memory_can_be_checked():
+    x = torch.randn(5).half().requires_grad_()
+    with culprit.torch.watch() as report:
+        (zeros,) = torch.autograd.grad((x * 2).sgn().sum(), x)
+    assert report, report
+    culprit.assert_close(torch.zeros(5).half(), zeros)
+
+
+def test_an_op_may_read_the_memory_that_it_writes():
+    x = torch.rand(2, 8).half() + 1
+    with culprit.torch.watch() as report:
+        torch._foreach_mul_([x], [x])
+        x[1].add_(x[1].view(8))
+        x[0].sub_(x[1])
+    assert report, report
+
+
 def test_a_run_with_nothing_to_check_is_not_clean():
     with culprit.torch.watch() as report:
         torch.ones(2) + 1

@@ -3,8 +3,8 @@
 import copy
 import importlib
 import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeGuard
@@ -124,6 +124,17 @@ def _copy_of_other(value: Any, device: torch.device | None) -> Any:
     if type(value) in (list, tuple):
         return type(value)(copies(value, device))
     return copy.copy(value) if isinstance(value, dict | set) else value
+
+
+def converted_together(tensors: Sequence[Tensor], convert: Callable[[Tensor], Tensor]) -> list[Tensor]:
+    """Each converted element by element, and sharing memory as before."""
+    keys = [(t.untyped_storage(), t.dtype) if is_plain(t) else None for t in tensors]
+    shared = [key for key, count in Counter(keys).items() if key and count > 1]
+    wholes = {(storage, dtype): convert(torch.empty(0, dtype=dtype).set_(storage)) for storage, dtype in shared}
+    return [
+        wholes[key].as_strided(t.shape, t.stride(), t.storage_offset()) if key in wholes else convert(t)
+        for t, key in zip(tensors, keys, strict=True)
+    ]
 
 
 def on_host(tensor: Tensor) -> Tensor:

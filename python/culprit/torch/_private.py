@@ -150,7 +150,7 @@ def remove_kernels(library: torch.library.Library) -> None:
 
 
 def has_storage(tensor: torch.Tensor) -> bool:
-    return torch._C._has_storage(tensor)
+    return torch._C._has_storage(tensor) and not tensor._is_zerotensor()
 
 
 def sparse_parts(tensor: torch.Tensor) -> list[torch.Tensor]:

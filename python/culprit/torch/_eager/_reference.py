@@ -8,13 +8,20 @@ import torch
 from torch import Tensor
 
 from .. import _private
-from .._memory import CPU, copies, overwrite
+from .._memory import CPU, converted_together, copies, overwrite
 from .._ops import draws_numbers, is_float, is_narrow, tensors_among, widened_setting
 from ._call import OpCall
 from ._stand_ins import ATTENTION, stand_in_for
 
 # Their results are defined by the dtype, so a wider one is no reference.
-BOUND_TO_DTYPE = {"nan_to_num", "nextafter", "frexp", "_local_scalar_dense"}
+BOUND_TO_DTYPE = {
+    "nan_to_num",
+    "nextafter",
+    "frexp",
+    "_local_scalar_dense",
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
+}
 # Signs, bases and pivots are each library's own choice.
 NOT_UNIQUE = {"_linalg_svd", "_linalg_eigh", "linalg_eig", "linalg_qr", "geqrf", "linalg_lu", "linalg_lu_factor_ex"}
 # The last of their results says where a value lay, and of equal values any will do.
@@ -72,7 +79,11 @@ def reference_call(
     own = copies(operands) if call.written() else operands
     if dtype is None:
         return call.on(own, lambda value: CPU if isinstance(value, torch.device) else value)
-    wide = [change(t.to(dtype) if t.itemsize < dtype.itemsize else t) if is_float(t) else t for t in own]
+
+    def widened(t: Tensor) -> Tensor:
+        return change(t.to(dtype) if t.itemsize < dtype.itemsize else t) if is_float(t) else t
+
+    wide = converted_together(own, widened) if call.written() else map(widened, own)
     made = call.on(wide, lambda value: widened_setting(value, dtype))
     # It means "from float16".
     return made._replace(args=(*made.args[:2], False)) if call.family in ("_softmax", "_log_softmax") else made

@@ -32,6 +32,7 @@ OTHER_SPACES = ("c10d", "_c10d_functional", "_dtensor", "symm_mem", "profiler", 
 WITHOUT_NUMBERS = (
     "empty",
     "new_empty",
+    "_efficientzerotensor",
     "record_stream",
     "is_",
     "sym_",

@@ -1,4 +1,4 @@
-"""Replaces the CUDA kernels that CUDA_FAULTS lists with faulty ones."""
+"""Replaces the CUDA kernels that CUDA_FAULTS lists with faulty ones: in every process, as a real fault is."""
 
 import os
 
