@@ -107,7 +107,8 @@ inline void mark_look_alikes(oracle& runs, std::vector<finding>& all) {
     for (std::size_t i = first; !all[first].like && i < all.size(); ++i) {
       if (!all[i].like && is_like(all[first], all[i])) alike.push_back(i);
     }
-    for (const std::size_t i : alike.size() >= several ? alike : std::vector<std::size_t>()) all[i].like = first;
+    if (alike.size() < several) continue;
+    for (const std::size_t i : alike) all[i].like = first;
   }
 }
 
