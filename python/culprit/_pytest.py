@@ -20,8 +20,9 @@ def pytest_runtest_call(item: Any) -> Generator[None, Any, Any]:
     try:
         with watch(progress=False) as report:
             result = yield
-    finally:
+    except BaseException:
         item.add_report_section("call", "culprit", str(report))
+        raise
     if report.culprits or report.reason == "unproved":
         pytest.fail(str(report), pytrace=False)
     return result

@@ -90,6 +90,13 @@ def test_a_branch_that_was_baked_in_is_found_with_its_line(tmp_path):
     assert report.verdict == "found" and "in call 3 of 3" in str(report) and "if len(x) > 2:" in str(report)
 
 
+def test_a_size_that_the_file_insists_on_is_said_first(tmp_path):
+    model, x = nn.Flatten(0), torch.randn(4, 8)
+    file = exported(model, (x,), tmp_path / "model.onnx", input_names=["x"])
+    text = str(culprit.torch.find(model, x, against=file, samples=[torch.randn(3, 8)]))
+    assert "fixed axis 0 of 'x' at 4, and this call has 3" in text.partition("culprit 1")[0]
+
+
 def test_what_cannot_be_checked_is_refused(tmp_path):
     model, x = Net(), torch.randn(4, 8)
     (tmp_path / "text.onnx").write_text("no model")

@@ -1,4 +1,4 @@
-"""Each op on a device against the CPU, and in half precision against float32."""
+"""Whole scripts, each op on a device against the CPU."""
 
 import json
 import os
@@ -10,8 +10,6 @@ from pathlib import Path
 import culprit.torch
 import pytest
 import torch
-from faults import lines_of
-from torch import nn
 from torch.utils import cpp_extension
 
 TOY = Path(__file__).with_name("toy")
@@ -131,6 +129,21 @@ def test_find_survives_an_abort_and_names_the_forward_line_of_a_gradient(python)
     )
 
 
+ABORTING = """
+import os, torch
+@torch.library.custom_op("own::square", mutates_args=())
+def square(x: torch.Tensor) -> torch.Tensor:
+    return os.abort() if x.dtype == torch.half else x * x
+print(square(torch.full((2,), 3).half()).tolist())
+"""
+
+
+def test_an_op_that_aborts_in_half_precision_is_named(python, tmp_path):
+    (tmp_path / "it.py").write_text(ABORTING)
+    done = watched(python, "it.py")
+    assert done.stdout == "[9.0, 9.0]\n" and "own.square.default took the process down" in done.stderr, done.stderr
+
+
 def test_a_scripts_own_failure_and_bad_input_are_told_apart(python, tmp_path):
     (tmp_path / "own.py").write_text("import torch, toy\ntorch.ones(2).to('toy') + torch.ones(3).to('toy')")
     done = watched(python, "own.py")
@@ -173,95 +186,6 @@ def test_a_compiled_call_that_cannot_be_checked_is_not_clean(python, tmp_path):
     (tmp_path / "noisy.py").write_text(UNREPEATABLE)
     done = watched(python, "noisy.py")
     assert done.returncode == 3 and "unexplained" in done.stderr, done.stderr
-
-
-class Overflowing(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.up, self.out = nn.Linear(8, 8, bias=False), nn.Linear(8, 2)
-        self.up.weight.data.uniform_(20_000, 40_000)
-
-    def forward(self, x):
-        large = self.up(x)
-        return self.out((large.float() / large.float().max()).to(x.dtype))
-
-
-def test_a_harmful_overflow_is_named_and_healed():
-    model, x = Overflowing(), torch.rand(3, 8) + 0.5
-    expected = model(x)
-    report = culprit.torch.find(model.half(), x.half(), backend=None, gradients=False)
-    assert [(node.op, node.module) for found in report.culprits for node in found.nodes] == [("aten.mm.default", "up")]
-    culprit.assert_close(expected, report.healed()(x.half()).float(), atol=0.01)
-
-
-def test_a_clamp_does_not_hide_an_overflow():
-    with culprit.torch.watch() as report:
-        large = (torch.linspace(100, 400, 8).half() * 300).clamp(max=64_000)
-        (large.float() / 1000).sum()
-    assert lines_of(report) == ["large = (torch.linspace(100, 400, 8).half() * 300).clamp(max=64_000)"]
-
-
-def test_a_mask_that_overflows_and_a_nan_that_is_dropped_do_no_harm():
-    with culprit.torch.watch() as report:
-        mask = torch.tensor([0, torch.finfo(torch.half).min]).half()
-        (mask + mask).softmax(0)
-        (mask * 2).zero_().add(1).sum()
-        x = torch.tensor([-1.0, 1.0]).half()
-        torch.where(x > 0, x.log(), 0)
-    assert report and "later ops drop it" in str(report)
-
-
-def test_the_first_nan_is_named_although_the_reference_agrees():
-    with culprit.torch.watch() as report:
-        roots = torch.tensor([-1.0, 4.0]).sqrt()
-        (roots * 2).sum().item()
-    assert report.verdict == "unexplained" and "the first NaN: aten.sqrt.default" in str(report)
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_sound_training_in_half_precision_is_clean(dtype):
-    model = nn.Sequential(
-        nn.Conv1d(4, 4, 3), nn.BatchNorm1d(4), nn.MaxPool1d(2), nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
-    )
-    optimizer = torch.optim.AdamW(model.parameters())
-    with culprit.torch.watch() as report:
-        with torch.autocast("cpu", dtype):
-            nn.functional.cross_entropy(model(torch.randn(3, 4, 18)), torch.randint(4, (3, 8))).backward()
-        optimizer.step()
-        with torch.inference_mode():
-            model.eval().to(dtype)(torch.randn(3, 4, 18).to(dtype)).topk(3)
-    assert report, report
-
-
-@pytest.mark.parametrize("options", [{}, {"bias": False, "bidirectional": True, "batch_first": True}])
-def test_a_sound_lstm_in_bfloat16_is_clean(options):
-    model = nn.LSTM(16, 32, 2, **options).bfloat16()
-    with culprit.torch.watch() as report:
-        nn.functional.logsigmoid(model(torch.randn(12, 8, 16).bfloat16())[0]).sum().backward()
-    assert report, report
-
-
-def test_a_gradient_of_zeros_that_has_no_memory_can_be_checked():
-    x = torch.randn(5).half().requires_grad_()
-    with culprit.torch.watch() as report:
-        (zeros,) = torch.autograd.grad((x * 2).sgn().sum(), x)
-    assert report, report
-    culprit.assert_close(torch.zeros(5).half(), zeros)
-
-
-def test_an_op_may_read_the_memory_that_it_writes():
-    x = torch.rand(2, 8).half() + 1
-    with culprit.torch.watch() as report:
-        torch._foreach_mul_([x], [x])
-        x[1].add_(x[1].view(8))
-        x[0].sub_(x[1])
-    assert report, report
-
-
-def test_a_run_with_nothing_to_check_is_not_clean():
-    with culprit.torch.watch() as report:
-        torch.ones(2) + 1
-    assert report.reason == "nothing_compared"
 
 
 def test_the_pytest_option_fails_a_test_whose_op_goes_wrong(python, tmp_path):

@@ -55,6 +55,11 @@ def viewing(storage: torch.UntypedStorage, like: Tensor) -> Tensor:
     return empty.set_(storage, like.storage_offset(), like.shape, like.stride())
 
 
+def whole_of(tensor: Tensor) -> Tensor:
+    """All of its storage, as one row."""
+    return tensor.detach().as_strided((tensor.untyped_storage().nbytes() // tensor.itemsize,), (1,), 0)
+
+
 def span_of(tensor: Tensor) -> tuple[int, int]:
     """The bytes of its storage from its first element to its last."""
     first = tensor.storage_offset()
@@ -129,8 +134,8 @@ def _copy_of_other(value: Any, device: torch.device | None) -> Any:
 def converted_together(tensors: Sequence[Tensor], convert: Callable[[Tensor], Tensor]) -> list[Tensor]:
     """Each converted element by element, and sharing memory as before."""
     keys = [(t.untyped_storage(), t.dtype) if is_plain(t) else None for t in tensors]
-    shared = [key for key, count in Counter(keys).items() if key and count > 1]
-    wholes = {(storage, dtype): convert(torch.empty(0, dtype=dtype).set_(storage)) for storage, dtype in shared}
+    shared = {key for key, count in Counter(keys).items() if key and count > 1}
+    wholes = {key: convert(whole_of(t)) for key, t in dict(zip(keys, tensors, strict=True)).items() if key in shared}
     return [
         wholes[key].as_strided(t.shape, t.stride(), t.storage_offset()) if key in wholes else convert(t)
         for t, key in zip(tensors, keys, strict=True)

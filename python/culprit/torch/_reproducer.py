@@ -53,9 +53,10 @@ def load(device=None):
 
 def agree(expected, actual):
     for e, a, limits in zip(expected, actual, LIMITS, strict=True):
-        if not all(is_within(e, a, **limit) for limit in limits):
-            print("expected:", e, "got:", a, sep="\\n")
-            return False
+        for limit in limits:
+            if not is_within(e, a, **limit):
+                print(difference(e, a, **limit))
+                return False
     return True
 
 
@@ -76,7 +77,7 @@ if __name__ == "__main__":
             sys.exit(1)
     print("the results agree")
 '''
-ALWAYS_NEEDED: list[Callable[..., Any]] = [_standalone.placed, _standalone.is_within]
+ALWAYS_NEEDED: list[Callable[..., Any]] = [_standalone.placed, _standalone.is_within, _standalone.difference]
 SECONDS_TO_START = 60
 CANNOT_TRY = 2  # the status of a script that lacks what it needs
 

@@ -54,3 +54,13 @@ def is_within(
     error = (error if centred_axis is None else error - error.mean(centred_axis, keepdim=True))[finite].abs()
     is_near = (error <= atol + rtol * e[finite].abs()).all() and not error.square().mean().sqrt() > rmse
     return bool(is_near and a[~finite].allclose(e[~finite], 0, 0, equal_nan=True))
+
+
+def difference(e: Any, a: Any, rtol: float, atol: float, **_: Any) -> str:
+    text = f"expected:\n{e}\ngot:\n{a}"
+    if not (isinstance(e, torch.Tensor) and isinstance(a, torch.Tensor) and e.shape == a.shape and e.numel()):
+        return text
+    e, a = (t.detach().cpu().to(torch.cdouble if t.is_complex() else torch.double) for t in (e, a))
+    excess = ((a - e).abs() / (atol + rtol * e.abs())).nan_to_num(torch.inf, torch.inf)
+    at = torch.unravel_index(excess.masked_fill(a.isclose(e, 0, 0, equal_nan=True), 0).argmax(), e.shape)
+    return f"{text}\nworst at {[int(i) for i in at]}: expected {e[at].item():.8g}, got {a[at].item():.8g}"

@@ -171,7 +171,7 @@ class State(_private.Mode):
         """None if the call made it."""
         parts = plain_parts(tensor)
         owner = self._owners.get(parts[0].untyped_storage()) if parts else None
-        return owner and f"{owner}, from element {tensor.storage_offset()},"
+        return owner and f"{owner} (from element {tensor.storage_offset()})"
 
     def is_saved_view(self, value: Any) -> bool:
         return any(value is each.view for each in self.memory.values())

@@ -1,13 +1,14 @@
 """Running eager ops in a wider type beside the real ones."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import _private
-from ._memory import is_plain, on_host
+from ._memory import is_plain, on_host, whole_of
 from ._ops import draws_numbers, is_float, only_views, tensors_among, widened_setting, written_by
 
 
@@ -22,21 +23,24 @@ def widened(value: Any, dtype: torch.dtype = torch.float64) -> Any:
 class Shadows:
     """A wide twin for each storage, laid out as that is, so that views and writes carry over."""
 
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: torch.dtype, widen: Callable[[Any, torch.dtype], Any] = widened) -> None:
+        self.dtype, self._widen = dtype, widen
         self._twins: weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[torch.dtype, Tensor]]
         self._twins = weakref.WeakKeyDictionary()
 
     def of(self, value: Any) -> Any:
         if not is_plain(value) or not is_float(value):
-            return widened(value, self.dtype)
+            return self._widen(value, self.dtype)
         storage = value.untyped_storage()
         count = storage.nbytes() // value.itemsize
         dtype, twin = self._twins.get(storage, (None, None))
         if twin is None or dtype != value.dtype or len(twin) != count:
-            twin = widened(value.detach().as_strided((count,), (1,), 0), self.dtype)
+            twin = self._widen(whole_of(value), self.dtype)
             self._twins[storage] = value.dtype, twin
         return twin.as_strided(value.shape, value.stride(), value.storage_offset())
+
+    def has(self, tensor: Tensor) -> bool:
+        return bool(self._twins) and is_plain(tensor) and tensor.untyped_storage() in self._twins
 
     def forget(self, tensors: list[Tensor]) -> None:
         for tensor in filter(is_plain, tensors):

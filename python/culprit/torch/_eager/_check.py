@@ -22,6 +22,8 @@ from ._reference import BOUND_TO_DTYPE, NOT_UNIQUE, reference_values, values_of
 PRODUCTS = ("mm", "conv", "attention", "linear", "matmul", "rnn", "lstm", "gru", "dot", "mv", "cdist")
 TF32_ROUNDING, ROUNDINGS_OF_A_KERNEL = 2.0**-11, 4
 
+ANYTHING_BUT_ZERO = "rtol=0.9999, atol=0, rmse=inf"  # as the limit of a reproducer
+
 _UPDATE_RULE = rule_for("scaled", 0.01, None)
 _EXACT = rule_for("exact", None, None)
 
@@ -67,15 +69,15 @@ class Check:
     @cached_property
     def expected(self) -> list[Any]:
         """Raises what the CPU raises. Where a stand-in gives fewer results, the rest are None."""
-        return self._padded(reference_values(self.call, self.before, torch.float32 if self.is_widened else None))
+        return self.padded(reference_values(self.call, self.before, torch.float32 if self.is_widened else None))
 
-    def _padded(self, values: list[Any]) -> list[Any]:
+    def padded(self, values: list[Any]) -> list[Any]:
         count = len(values) - len(self.operands)
         wanted = getattr(self, "result_count", count)
         return [*values[:count][:wanted], *[None] * (wanted - count), *values[count:]]
 
     def _in_type(self, dtype: torch.dtype | None, **more: Any) -> list[Any]:
-        return attempt(lambda: self._padded(reference_values(self.call, self.before, dtype, **more))).result or [
+        return attempt(lambda: self.padded(reference_values(self.call, self.before, dtype, **more))).result or [
             None
         ] * len(self.actual)
 
@@ -202,6 +204,23 @@ class Check:
                 text = f"{self._name_of(i)} reaches {wide[lost].abs().max():.6g}, which {dtype} cannot hold"
                 return Difference(i, text, measure(wide, wide, tight_rule(actual.dtype)).limit, wide, actual)
         return None
+
+    def underflow_in(self, i: int) -> Difference | None:
+        """A result that is zero only because its dtype cannot hold it."""
+        actual = self.actual[i]
+        if not self.is_widened or not self.is_compared or not is_plain(actual) or actual.dtype != torch.float16:
+            return None
+        wide = self.expected[i]
+        if not is_float(wide) or wide.shape != actual.shape or actual.count_nonzero() == actual.numel():
+            return None
+        lost = wide[(actual == 0) & (wide != 0) & (wide.half() == 0)]
+        if not lost.numel():
+            return None
+        text = f"{self._name_of(i)} goes down to {lost.abs().min():.3g}, which float16 turns into 0"
+        return Difference(i, text, ANYTHING_BUT_ZERO, wide, actual)
+
+    def underflow(self) -> Difference | None:
+        return next(filter(None, map(self.underflow_in, self.made())), None)
 
     def put_right(self) -> bool:
         """Gives the program the right values, so that a later fault stands alone. False if they do not fit."""

@@ -65,9 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the report as JSON, which --heal takes")
     parser.add_argument("--html", metavar="FILE", type=Path, help="write the report as a page")
     parser.add_argument("--repro", metavar="DIR", type=Path, help="write DIR/N/repro.py for each culprit")
-    parser.add_argument(
-        "--heal", metavar="REPORT", type=Path, help="check nothing, and run with that report's culprits healed"
-    )
+    parser.add_argument("--heal", metavar="REPORT", type=Path, help="run the script with that report's culprits healed")
     parser.add_argument(
         "--steps", metavar="RANGE", type=_steps, help="check only the first N calls of the model, or FIRST:LAST"
     )
@@ -206,7 +204,7 @@ def _find(script: Script, flags: argparse.Namespace) -> int:
 
 def _heal(script: Script, flags: argparse.Namespace) -> int:
     if flags.json or flags.html or flags.repro or flags.steps:
-        raise BadInput("--heal checks nothing, so it takes no --json, --html, --repro or --steps")
+        raise BadInput("--heal writes no report, so it takes no --json, --html, --repro or --steps")
     file = flags.heal if flags.heal.exists() else _for_this_rank(flags.heal)
     # Each compiled call then finds and heals its fault again.
     with heal(file), checking_compiles() if document_of(file).get("compiled_failures") else nullcontext():

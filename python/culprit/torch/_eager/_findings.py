@@ -13,7 +13,7 @@ from .._report import Report
 from ._call import Sample
 from ._sites import Site
 
-Kind = Literal["mismatch", "error", "crash", "overflow", "nan"]
+Kind = Literal["mismatch", "error", "crash", "overflow", "underflow", "nan"]
 LISTED_SITES = 64
 NOTE_BYTES = 512
 
@@ -28,6 +28,10 @@ class Suspect:
     set_apart: list[str] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     failures: int = 0
+
+    @property
+    def is_out_of_range(self) -> bool:
+        return self.kind in ("overflow", "underflow")
 
     def seen_at(self, site: Site) -> None:
         self.failures += 1

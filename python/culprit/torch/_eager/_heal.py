@@ -13,10 +13,11 @@ import torch
 
 from ..._core import BadInput
 from .. import _private
-from .._ops import is_float, is_narrow, only_views, widened_setting
+from .._ops import only_views
 from .._places import users_frame
 from .._report import Report
 from ._call import OpCall, family_of
+from ._promotion import Promotion
 from ._reference import has_narrow_numbers, run_by_reference
 from ._sites import Sites
 from ._stand_ins import reader_of_notes
@@ -45,17 +46,10 @@ def _place_of(op: str, source: Any, module: str) -> tuple[str, ...]:
     return op, module, *(Path(frame.rpartition(":")[0]).name for frame in users_frame(list(source)))
 
 
-def _in_float32(call: OpCall) -> OpCall:
-    """What it writes keeps its dtype."""
-    written = call.written()
-    operands = [t.float() if is_narrow(t) and not any(t is w for w in written) else t for t in call.operands()]
-    return call.on(operands, lambda v: widened_setting(v, torch.float32) if isinstance(v, torch.dtype) else v)
-
-
 class _Healing(_private.Mode):
-    def __init__(self, replaced: set[str], kept: set[tuple[str, ...]], sites: Sites) -> None:
+    def __init__(self, replaced: set[str], kept: set[tuple[str, ...]], sites: Sites, promotion: Promotion) -> None:
         super().__init__()
-        self.replaced, self.kept, self.sites = replaced, kept, sites
+        self.replaced, self.kept, self.sites, self.promotion = replaced, kept, sites, promotion
         self.kept_ops = {place[0] for place in kept}
 
     def on_op(self, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -65,16 +59,8 @@ class _Healing(_private.Mode):
         if not self.kept or only_views(op):
             return call.run()
         self.sites.note_forward()
-        if name in self.kept_ops and _place_of(name, *self.sites.current()) in self.kept:
-            return _in_float32(call).run()
-        # Only pointwise ops promote by themselves, and the rest would refuse a result that was left in float32.
-        widths = {t.itemsize for t in call.operands() if is_float(t) and t.dim()}
-        if widths != {2, 4} or torch.Tag.pointwise in op.tags:
-            return call.run()
-        try:
-            return call.run()
-        except RuntimeError:
-            return run_by_reference(call) if call.written() else _in_float32(call).run()
+        is_culprit = name in self.kept_ops and _place_of(name, *self.sites.current()) in self.kept
+        return self.promotion.run(call, is_culprit)
 
 
 def _can_replace_kernel(op: str, devices: list[str]) -> bool:
@@ -115,6 +101,6 @@ def heal(report: Report | str | os.PathLike[str]) -> Iterator[None]:
         for name, device in sorted(kernels):
             _replace_kernel(library, name, device)
         if replaced or kept:
-            sites = Sites()
-            stack.enter_context(in_all_threads(lambda: _Healing(replaced, kept, sites)))
+            sites, promotion = Sites(), Promotion()
+            stack.enter_context(in_all_threads(lambda: _Healing(replaced, kept, sites, promotion)))
         yield

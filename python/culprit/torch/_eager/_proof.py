@@ -20,7 +20,7 @@ from .._reproducer import Reproducer
 from .._settings import changed
 from ._call import DeviceName, OpCall, Sample
 from ._check import Check, Difference
-from ._findings import Suspect
+from ._findings import Kind, Suspect
 
 # A fault that shows only sometimes gets this many runs, or some for each call that passed, to show again.
 LEAST_REPEATS, REPEATS_PER_PASS, MOST_REPEATS, SECONDS_OF_REPEATS = 32, 12, 10_000, 20
@@ -42,13 +42,13 @@ def passes(flags):
 """
 
 
-def _first_difference(sample: Sample, is_overflow: bool, repeats: int) -> Difference | None:
+def _first_difference(sample: Sample, kind: Kind, repeats: int) -> Difference | None:
     deadline = time.monotonic() + SECONDS_OF_REPEATS
     with changed(sample.settings), torch.no_grad():
         for _ in range(repeats):
             check = Check(sample.call())
             check.run()
-            if found := check.overflow() if is_overflow else check.difference():
+            if found := {"overflow": check.overflow, "underflow": check.underflow}.get(kind, check.difference)():
                 return found
             if time.monotonic() > deadline:
                 break
@@ -56,7 +56,7 @@ def _first_difference(sample: Sample, is_overflow: bool, repeats: int) -> Differ
 
 
 def _ever_passes(sample: Sample) -> bool:
-    return any(_first_difference(sample, False, 1) is None for _ in range(LEAST_REPEATS))
+    return any(_first_difference(sample, "mismatch", 1) is None for _ in range(LEAST_REPEATS))
 
 
 def _control_for(samples: list[Sample]) -> Sample:
@@ -80,10 +80,10 @@ class Proof:
         self.differences: dict[int, Difference] = {}
 
     def _try(self, number: int, sample: Sample) -> Ending:
-        is_overflow = number < len(self.suspects) and self.suspects[number].kind == "overflow"
+        kind = self.suspects[number].kind if number < len(self.suspects) else "mismatch"
         try:
             return in_worker(
-                partial(_first_difference, sample, is_overflow, self.repeats[number]),
+                partial(_first_difference, sample, kind, self.repeats[number]),
                 self.options.timeout,
                 sample.devices,
             )

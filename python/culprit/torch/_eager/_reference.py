@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._failures import attempt
 from .. import _private
 from .._memory import CPU, converted_together, copies, overwrite
 from .._ops import draws_numbers, is_float, is_narrow, tensors_among, widened_setting
@@ -160,7 +161,7 @@ def run_by_reference(call: OpCall) -> Any:
         if not isinstance(value, Tensor):
             return value
         dtype = next(dtypes, value.dtype)
-        return twins[value] if value in twins else copies([value.to(dtype)], device)[0]
+        return twins[value] if value in twins else copies([value.to(dtype) if is_float(value) else value], device)[0]
 
     return _private.map_leaves(delivered, result)
 
@@ -173,10 +174,11 @@ def _with_blank_notes(call: OpCall, result: Any) -> Any:
 
 
 def _result_types(call: OpCall) -> Iterable[torch.dtype]:
-    if stand_in_for(call.op):  # not all of these can run on the meta device
-        return itertools.repeat(call.operands()[0].dtype)
+    """An op that cannot run on the meta device is taken to keep the dtype of its first float."""
     blank = call.on(
         [torch.empty_like(t, device="meta") for t in call.operands()],
         lambda v: torch.device("meta") if isinstance(v, torch.device) else v,
     )
-    return [result.dtype for result in tensors_among(blank.run())]
+    if not stand_in_for(call.op) and (ending := attempt(blank.run)).passed:
+        return [result.dtype for result in tensors_among(ending.result)]
+    return itertools.cycle([each.dtype for each in call.operands() if is_float(each)][:1])

@@ -33,7 +33,7 @@ def until_it_survives(
                 findings.remarks.append(loss)
                 break
             findings.remarks.append(
-                f"{loss}, so the program was started again with that op on the CPU; its side effects happen twice"
+                f"{loss}, so the program was started again with that op healed; its side effects happen twice"
             )
             on_restart(findings.remarks[-1])
             findings = findings.for_next_run()

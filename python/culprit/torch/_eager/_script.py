@@ -97,7 +97,10 @@ def _only_in_steps(watch: Watch, first: int, last: int | None) -> Iterator[None]
     watch.is_due, hooks = first == 1, torch.nn.modules.module
     with hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave, always_call=True):
         yield
-    watch.findings.remarks.append(f"only steps {first} to {min(step, last or step)} of {step} were checked")
+    if first > step and first > 1:
+        watch.findings.remarks.append(f"no step was checked, since the script made only {step}")
+    elif first > 1 or (last and last < step):
+        watch.findings.remarks.append(f"only steps {first} to {min(step, last or step)} of {step} were checked")
 
 
 def watch_script(folder: str, script: Script, steps: tuple[int, int | None] | None, progress: bool) -> None:

@@ -1,5 +1,6 @@
 """Following an overflow or a NaN from the op that made it, to see whether it does harm."""
 
+import cmath
 import weakref
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,6 +59,7 @@ class Taints:
         self._marks[tensor.untyped_storage()] = _Mark(origins)
         for origin in origins:
             origin.unread += 1
+            origin.has_done_harm |= isinstance(tensor, torch.nn.Parameter)  # it outlasts whatever reads it
         if wide is not None:
             self._shadows.keep(tensor, wide)
 
@@ -67,14 +69,18 @@ class Taints:
             self.on(check.operands),
             [i for i in check.made() if is_plain(check.live[i]) and is_float(check.live[i])],
         )
-        if not made:
+        if check.call.family == "_local_scalar_dense" and not cmath.isfinite(check.actual[0]):
+            for origin in origins:
+                origin.has_done_harm = True
+        is_blind = check.call.family.endswith("_like") or check.call.family.startswith("new_")
+        if not made or is_blind:
             return
         for mark in self._marks_on(check.operands):
             for origin in () if mark.is_read else mark.origins:
                 origin.unread -= 1
                 origin.has_spread = True
             mark.is_read = True
-        overflows = {origin for origin in origins if origin.suspect.kind == "overflow"}
+        overflows = {origin for origin in origins if origin.suspect.is_out_of_range}
         shadows = [
             self._shadows.of(live) if self.on([live]) & overflows else before
             for live, before in zip(check.operands, check.before, strict=True)
@@ -119,12 +125,13 @@ class Taints:
                 origin.has_done_harm = True
         return bool(lost.any())
 
+    def is_meant(self, origin: Origin) -> bool:
+        return origin.is_backward and self.has_scaler
+
     def is_harmful(self, origin: Origin) -> bool:
         # A constant that a cast of the model has spoilt may never be used.
         is_idle = not origin.has_spread and "copy" in origin.suspect.op
-        return not (origin.is_backward and self.has_scaler) and (
-            origin.has_done_harm or (origin.unread > 0 and not is_idle)
-        )
+        return not self.is_meant(origin) and (origin.has_done_harm or (origin.unread > 0 and not is_idle))
 
 
 def _unclamped(real: Tensor, shadow: Tensor, operands: list[Tensor], shadows: list[Tensor]) -> Tensor:

@@ -68,7 +68,7 @@ def _proved(findings: Findings, options: Options) -> _Case:
     # A kernel has one fault wherever it is called.
     by_fault = defaultdict(list)
     for number, suspect in enumerate(suspects):
-        by_fault[family_of(suspect.op), suspect.kind == "overflow"].append(number)
+        by_fault[family_of(suspect.op), suspect.is_out_of_range].append(number)
     case, doubted = _Case(pages=[outcome.page], probes=outcome.document["probes"]), []
     for numbers in by_fault.values():
         first = next((number for number in numbers if proof.names[number] in convicted), None)
@@ -81,7 +81,7 @@ def _proved(findings: Findings, options: Options) -> _Case:
             doubted.append(proof.reproducer(numbers[0]))
             continue
         suspect, alike = suspects[first], [suspects[number] for number in numbers]
-        cure = KEEP_CURE if suspect.kind == "overflow" else CPU_CURE if suspect.sample.devices else FLOAT32_CURE
+        cure = KEEP_CURE if suspect.is_out_of_range else CPU_CURE if suspect.sample.devices else FLOAT32_CURE
         found = {
             key: value for key, value in convicted[proof.names[first]].items() if key not in ("attributes", "inputs")
         }
@@ -118,7 +118,7 @@ def _verdict_on(findings: Findings, case: _Case) -> tuple[str, str, str]:
             ("found", "", counted(count, "culprit")) if count else ("drift", "", "rounding adds up in a compiled call")
         )
     if any(each.kind == "nan" for each in findings.suspects.values()):
-        return "unexplained", "nothing_compared", "the program computes NaN, and would on the CPU and in float32 too"
+        return "unexplained", "nothing_compared", "the program computes NaN, in an op that agrees with its reference"
     if findings.own_failure:
         return "unexplained", "other_failure", "no op went wrong before the program failed"
     if findings.is_interrupted:
@@ -134,7 +134,8 @@ def _coverage_of(findings: Findings) -> str:
     kinds = sum(count > 0 for count in findings.calls.values())
     places = " and ".join(sorted(findings.places))
     parts = [f"{counted(findings.calls.total(), 'call')} of {counted(kinds, 'op')} on {places}"] if kinds else []
-    parts += [counted(findings.compiled_calls, "compiled call")] if findings.compiled_calls else []
+    compiled = findings.compiled_calls + len(findings.compiled_reports)
+    parts += [counted(compiled, "compiled call")] if compiled else []
     return "; ".join(parts) or "nothing"
 
 
@@ -166,7 +167,8 @@ def report_on(findings: Findings, options: Options) -> Report:
     ]
     warnings = [*findings.remarks, *sorted(findings.passed_over)]
     warnings += [f"there is no reference for {', '.join(sorted(findings.unchecked))}"] if findings.unchecked else []
-    warnings += [f"the program failed for a reason of its own: {findings.own_failure}"] if findings.own_failure else []
+    why = "" if findings.suspects else " for a reason of its own"
+    warnings += [f"the program failed{why}: {findings.own_failure}"] if findings.own_failure else []
     warnings += ["the run was interrupted"] if findings.is_interrupted else []
     lines += [f"covered: {_coverage_of(findings)}", *(f"warning: {text}" for text in warnings)]
 

@@ -7,8 +7,9 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -26,6 +27,7 @@ from ._reference import NOT_UNIQUE, NoReference, has_narrow_numbers, run_by_refe
 from ._sites import Sites
 from ._stand_ins import reader_of_notes
 from ._taints import SCALER, Origin, Taints
+from ._underflows import Underflows
 
 # Collectives, and whatever else does more than compute, must run once.
 OTHER_SPACES = ("c10d", "_c10d_functional", "_dtensor", "symm_mem", "profiler", "prim", "inductor")
@@ -72,6 +74,7 @@ class Watch:
         self.findings, self.journal, self.on_loss = findings, journal, on_loss
         self.is_due = True
         self.sites, self.taints, self.habits = Sites(), Taints(), defaultdict[str, Habits](Habits)
+        self._underflows, self._small_origins = Underflows(), WeakValueDictionary[Any, Origin]()
         self._scratch = Scratch(), Scratch()
         self._misled: set[str | None] = set()  # backward ops whose forward op has left them wrong notes
         self._process, self._turn = os.getpid(), threading.RLock()
@@ -97,7 +100,7 @@ class Watch:
             return NotImplemented  # the subclass turns it into ops that come here
         with self._turn, _private.unwatched():
             self.taints.has_scaler |= call.family == SCALER
-            if call.device() or has_narrow_numbers(call) or self.taints.on(operands):
+            if call.device() or has_narrow_numbers(call) or self.taints.on(operands) or self._underflows.on(operands):
                 return self._checked(call, name)
             had_nan = any(map(_has_nan, call.written()))
             result = call.run()
@@ -124,7 +127,7 @@ class Watch:
             return run_by_reference(call)
         if name in self._misled and not draws_numbers(*call):
             return run_by_reference(call)
-        self._in_flight(f"{name} {findings.calls[name]}" if check.device else "")
+        self._in_flight(f"{name} {findings.calls[name]}" if is_suspect else "")
         try:
             result = check.run()
         except Exception as problem:
@@ -213,18 +216,24 @@ class Watch:
     def _origin(self, call: OpCall, before: list[Tensor], kind: Kind, message: str) -> Origin:
         site = self.sites.current()
         key = kind, str(call.op), site.source[-1:], site.module
-        if key not in self.taints.origins:
-            suspect = self._suspect(call, before, kind, message)
-            self.taints.origins[key] = Origin(suspect, _private.running_autograd_number() is not None)
-        self.taints.origins[key].suspect.seen_at(site)
-        return self.taints.origins[key]
+        # Underflows are many, so one is remembered only while its zeros last.
+        known = self._small_origins if kind == "underflow" else self.taints.origins
+        if not (origin := known.get(key)):
+            is_backward = _private.running_autograd_number() is not None
+            origin = known[key] = Origin(self._suspect(call, before, kind, message), is_backward)
+        origin.suspect.seen_at(site)
+        return origin
 
     def _follow_numbers(self, check: Check) -> None:
         known = self.taints.on(check.operands)
         if known:
             self.taints.follow(check)
+        blown_up = self._underflows.follow(check, partial(self._origin, check.call, check.before, "underflow"))
+        for tensor, origins, wide in blown_up:
+            self.taints.origins |= {key: each for key, each in self._small_origins.items() if each in origins}
+            self.taints.mark(tensor, origins | self.taints.on([tensor]), wide)
         made = [i for i in check.made() if is_float(check.actual[i]) and check.actual[i].itemsize > 1]
-        if all(math.isfinite(check.actual[i].sum()) for i in made):
+        if blown_up or all(math.isfinite(check.actual[i].sum()) for i in made):
             return
         if not known and (overflow := check.overflow()):
             origin = self._origin(check.call, check.before, "overflow", overflow.text)
@@ -232,8 +241,9 @@ class Watch:
         self._look_for_nan(check.call, check.before, [check.actual[i] for i in made], [check.live[i] for i in made])
 
     def _look_for_nan(self, call: OpCall, read: list[Tensor], on_host: list[Tensor], live: list[Tensor]) -> None:
-        spoilt = [tensor for tensor, numbers in zip(live, on_host, strict=True) if _has_nan(numbers)]
-        if spoilt and not any(map(_has_nan, [*read, *call.args, *call.kwargs.values()])):
+        spoilt = [tensor for tensor, seen in zip(live, on_host, strict=True) if _has_nan(seen)]
+        numbers = [each for each in (*call.args, *call.kwargs.values()) if isinstance(each, float)]
+        if spoilt and not any(map(_has_nan, [*read, *numbers])):
             before = read if len(read) == len(call.operands()) else copies(call.operands(), CPU)
             origin = self._origin(call, before, "nan", "it makes NaN of operands that hold none")
             for tensor in spoilt:
@@ -263,10 +273,8 @@ class Watch:
         self.is_due = False
         harmful = [origin for origin in self.taints.origins.values() if self.taints.is_harmful(origin)]
         self.findings.suspects |= {key: each.suspect for key, each in self.taints.origins.items() if each in harmful}
-        harmless = [
-            each.suspect for each in self.taints.origins.values() if each not in harmful and each.suspect.kind == "nan"
-        ]
-        self.findings.harmless_nan = next(iter(harmless), None)
+        rest = [each for each in self.taints.origins.values() if each not in harmful and not self.taints.is_meant(each)]
+        self.findings.harmless_nan = next((each.suspect for each in rest if each.suspect.kind == "nan"), None)
         if self._shows_progress:
             print("\033[K", end="", file=sys.stderr, flush=True)
         self.save()

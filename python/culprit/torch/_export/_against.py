@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 
 from ..._core import BadInput
@@ -76,7 +77,7 @@ class _Hunt:
     def note_baking(self, sample: Sample, outcome: Outcome | None) -> None:
         """The calls before this one have passed."""
         if sample is not self.samples[0] and (frame := parting_line(self.samples[0].trial, sample.trial)):
-            self.found.remarks.append(
+            self.found.leads.append(
                 f"the export may have baked in where this call parts from the first: {with_its_line(frame)}"
             )
             for node in (
@@ -119,6 +120,7 @@ def find_against_file(
         right_on = next((judge for judge in judges if judge and sample.run(side.on(judge).results).passed), None)
         hunt.found.remarks += [f"the same file is right on {right_on}"] if right_on else []
         hunt.found.stage = "the runtime" if right_on else "the exporter"
+        hunt.found.leads += side.fixed_sizes_against(sample.call)[:1]
         outcome = hunt.explain(sample)
         hunt.note_baking(sample, outcome)
         if outcome and side.is_from_dynamo and not right_on and importlib.util.find_spec("onnxscript"):
@@ -149,8 +151,12 @@ def find_against_model(
         return all(sample.run_function(candidate).passed for sample in hunt.samples)
 
     paths = fewest_modules(model, other, _suspect_modules(outcome, hunt.first), passes)
-    if "" not in paths:
+    if "" in paths:
+        hunt.found.remarks.append("no choice of modules was enough, so healed() is the first model")
+    else:
         hunt.found.remarks.append(
             f"it passes with these modules taken from the first, as healed() has them: {', '.join(paths)}"
         )
-    return hunt.found.report(lambda: mixed(model, other, paths), modules=[path for path in paths if path])
+    if main_dtype(other) == torch.float16 and hunt.found.verdict() == "unexplained":
+        hunt.found.leads.append("if float16 overflows, find(the copy, args, backend=None) says where that begins")
+    return hunt.found.report(lambda: mixed(model, other, paths), modules=paths)

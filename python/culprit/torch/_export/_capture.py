@@ -1,7 +1,9 @@
 """A model's call as a functional ATen graph, by torch.export."""
 
 import inspect
+import io
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,7 +101,8 @@ def exported(
     tensors = tuple(tensor.detach().clone() for tensor in tensors)
     with torch.no_grad(), _private.whole_stacks(is_of_the_model):
         try:
-            program = torch.export.export(Flat(model, call), tensors, dynamic_shapes=dynamic_shapes, strict=False)
+            with redirect_stderr(io.StringIO()):  # a failure prints the graph so far
+                program = torch.export.export(Flat(model, call), tensors, dynamic_shapes=dynamic_shapes, strict=False)
         except Exception:
             if not follows_values:
                 raise

@@ -75,6 +75,7 @@ class Findings:
     failure: str = ""
     outcomes: list[Outcome] = field(default_factory=list)
     cure: list[str] = field(default_factory=list)
+    leads: list[str] = field(default_factory=list)  # what to read before the culprits
     remarks: list[str] = field(default_factory=list)
     probes: int = 0
     reason: str = ""  # if it is unexplained whatever the searches say
@@ -126,7 +127,7 @@ class Findings:
         opening = (
             f"the first stage that fails is {self.stage}" if self.stage else f"{self.subject} {relation} the model"
         )
-        lines = [f"{verdict}: {opening}", self.failure and f"whole model: {self.failure}"]
+        lines = [f"{verdict}: {opening}", self.failure and f"whole model: {self.failure}", *self.leads]
         lines += [f"cure: the whole model passes if it is exported after this line:\n  {line}" for line in self.cure]
         lines += lines_about(self.outcomes)
         lines += [line for outcome in self.outcomes for line in ("in its graph:", *indented(outcome))]

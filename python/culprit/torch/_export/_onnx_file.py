@@ -176,6 +176,20 @@ class OnnxFile:
         }
         return {name: place for name, place in found.items() if name not in numbers}, numbers
 
+    def fixed_sizes_against(self, call: Call) -> list[str]:
+        """A sentence for each axis whose size in the call is not the one that the file insists on."""
+        given, places = inputs_of(self.model, call), self.feeds(call)[0]
+        return [
+            f"the export has fixed axis {axis} of {each.name!r} at {dim.dim_value}, and this call has {size}; "
+            "unless you meant that, export it with dynamic_shapes"
+            for each in self.inputs
+            if each.name in places
+            for axis, (dim, size) in enumerate(
+                zip(each.type.tensor_type.shape.dim, given[places[each.name]][1].shape, strict=False)
+            )
+            if 0 < dim.dim_value != size
+        ]
+
     def dtypes(self) -> dict[str, Any]:
         return {
             each.name: helper.tensor_dtype_to_np_dtype(kind)
