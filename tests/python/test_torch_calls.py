@@ -141,6 +141,19 @@ def test_a_model_that_does_not_repeat_itself_blames_nothing():
     )
 
 
+class Counting(torch.nn.Module):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x.sin() * self.calls
+
+
+def test_a_module_that_is_compiled_already_gets_its_attributes_back():
+    model = Counting()
+    assert culprit.torch.find(torch.compile(model, backend="eager"), torch.randn(8)) and model.calls == 0
+
+
 def test_a_compiled_part_is_checked_with_its_own_backend():
     inner = torch.compile(lambda x: torch.tanh(x), backend=wrong_tanh)
     assert not culprit.torch.find(lambda x: inner(x) + 1, torch.randn(8), max_probes=1)

@@ -254,6 +254,12 @@ def is_compiled(model: Any) -> bool:
     return hasattr(model, "_torchdynamo_orig_callable") and not getattr(model, "_torchdynamo_disable", False)
 
 
+def modules_behind(value: Any) -> list[torch.nn.Module]:
+    """The one that torch.compile has wrapped, if any."""
+    inner = vars(value).get("_modules", {}).get("_orig_mod") if issubclass(type(value), torch.nn.Module) else None
+    return [] if inner is None else [inner]
+
+
 def mark_static(tensor: torch.Tensor, axis: int) -> None:
     torch._dynamo.mark_static(tensor, axis)
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from .._values import slots_of
-from ._private import HIDDEN_STEPS
+from ._private import HIDDEN_STEPS, modules_behind
 
 LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 MACHINERY = ("culprit.", "torch._", "torch.fx.graph.", "torch.fx.node.", "torch.distributed.distributed_c10d.")
@@ -129,7 +129,9 @@ def _fixed_parts(value: Any, name: str) -> list[tuple[str, Any]]:
         return [(name, value.func), (name, value.args), (name, value.keywords)]
     if isinstance(value, FunctionType | staticmethod | classmethod):
         return [(name, getattr(value, key, None)) for key in ("__wrapped__", "__defaults__")]
-    return [(name, value.__bases__)] if isinstance(value, type) and _is_users(value) else []
+    if isinstance(value, type):
+        return [(name, value.__bases__)] if _is_users(value) else []
+    return [(name, module) for module in modules_behind(value)]
 
 
 class Reachable:
