@@ -177,3 +177,20 @@ def test_a_nan_that_is_written_in_place_is_not_clean():
     with culprit.torch.watch() as report:
         torch.tensor([-1.0, 4.0]).half().sqrt_()
     assert report.verdict == "unexplained" and "the first NaN: aten.sqrt_.default" in str(report)
+
+
+@pytest.mark.parametrize("foreach", [False, True])
+def test_a_step_that_the_scaler_skips_may_clip_its_infinite_gradients(foreach):
+    model, scaler = nn.Linear(8, 8), torch.amp.GradScaler("cpu", init_scale=2.0**17)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with culprit.torch.watch() as report:
+        for _ in range(4):
+            with torch.autocast("cpu", torch.half):
+                loss = model(torch.ones(1, 8)).float().sum()
+            optimizer.zero_grad()
+            scaler.scale(loss).backward()
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(model.parameters(), 1, foreach=foreach).item()
+            scaler.step(optimizer)
+            scaler.update()
+    assert scaler.get_scale() < 2**17 and report and "NaN" not in str(report), report

@@ -10,23 +10,25 @@ from torch import Tensor
 
 from ..._compare import rule_for
 from ..._failures import attempt
+from .. import _private
 from .._judge import measure
 from .._memory import is_plain
 from .._ops import is_float
 from .._wide import Shadows
+from ._call import OpCall
 from ._check import Check
 from ._findings import Suspect
 from ._reference import reference_values
 
 HALF = torch.finfo(torch.float16)
 _ROUNDING = rule_for("scaled", 32 * HALF.eps, None)
-SCALER = "_amp_foreach_non_finite_check_and_unscale"
+UNSCALE, END_OF_STEP = "_amp_foreach_non_finite_check_and_unscale", "_amp_update_scale"
 
 
 @dataclass(eq=False)
 class Origin:
     suspect: Suspect
-    is_backward: bool
+    is_of_gradients: bool
     unread: int = 0  # values that hold it, and that no op has carried on or absorbed
     has_spread: bool = False
     has_done_harm: bool = False
@@ -45,8 +47,18 @@ class Taints:
 
     origins: dict[Any, Origin] = field(default_factory=dict)
     has_scaler: bool = False  # with one, gradients are meant to overflow now and then
+    _will_skip: Tensor | None = None  # the scaler's own flag, during a step
     _marks: weakref.WeakKeyDictionary[torch.UntypedStorage, _Mark] = field(default_factory=weakref.WeakKeyDictionary)
     _shadows: Shadows = field(default_factory=lambda: Shadows(torch.float32))
+
+    def note_scaler(self, call: OpCall) -> None:
+        if call.family in (UNSCALE, END_OF_STEP):
+            self.has_scaler = True
+            self._will_skip = call.by_name()["found_inf"] if call.family == UNSCALE else None
+
+    def is_at_gradients(self) -> bool:
+        """In the backward pass, or in a step that the scaler will skip."""
+        return _private.running_autograd_number() is not None or bool(self._will_skip)
 
     def on(self, tensors: list[Tensor]) -> set[Origin]:
         return {origin for mark in self._marks_on(tensors) for origin in mark.origins}
@@ -126,7 +138,7 @@ class Taints:
         return bool(lost.any())
 
     def is_meant(self, origin: Origin) -> bool:
-        return origin.is_backward and self.has_scaler
+        return origin.is_of_gradients and self.has_scaler
 
     def is_harmful(self, origin: Origin) -> bool:
         # A constant that a cast of the model has spoilt may never be used.

@@ -155,6 +155,8 @@ def report_on(findings: Findings, options: Options) -> Report:
     for number, doubt in enumerate(case.doubts, 1):
         lines += [*_lines_of(f"doubt {number}", doubt), f"  unproved, since {doubt['reason']}"]
     nan = next((each for each in findings.suspects.values() if each.kind == "nan"), findings.harmless_nan)
+    if any(found["heal"] == KEEP_CURE for found in case.culprits):  # it would only be their symptom
+        nan = None
     first_nan = nan and {
         "nodes": _nodes_of([nan]),
         "summary": nan.message + (", and later ops drop it" if nan is findings.harmless_nan else ""),

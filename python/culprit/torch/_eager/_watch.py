@@ -26,7 +26,7 @@ from ._habits import Habits
 from ._reference import NOT_UNIQUE, NoReference, has_narrow_numbers, run_by_reference
 from ._sites import Sites
 from ._stand_ins import reader_of_notes
-from ._taints import SCALER, Origin, Taints
+from ._taints import Origin, Taints
 from ._underflows import Underflows
 
 # Collectives, and whatever else does more than compute, must run once.
@@ -99,7 +99,7 @@ class Watch:
         if any(map(is_wrapper, operands)):
             return NotImplemented  # the subclass turns it into ops that come here
         with self._turn, _private.unwatched():
-            self.taints.has_scaler |= call.family == SCALER
+            self.taints.note_scaler(call)
             if call.device() or has_narrow_numbers(call) or self.taints.on(operands) or self._underflows.on(operands):
                 return self._checked(call, name)
             had_nan = any(map(_has_nan, call.written()))
@@ -219,13 +219,14 @@ class Watch:
         # Underflows are many, so one is remembered only while its zeros last.
         known = self._small_origins if kind == "underflow" else self.taints.origins
         if not (origin := known.get(key)):
-            is_backward = _private.running_autograd_number() is not None
-            origin = known[key] = Origin(self._suspect(call, before, kind, message), is_backward)
+            origin = known[key] = Origin(self._suspect(call, before, kind, message), self.taints.is_at_gradients())
         origin.suspect.seen_at(site)
         return origin
 
     def _follow_numbers(self, check: Check) -> None:
         known = self.taints.on(check.operands)
+        if not known and self.taints.has_scaler and self.taints.is_at_gradients():
+            return
         if known:
             self.taints.follow(check)
         blown_up = self._underflows.follow(check, partial(self._origin, check.call, check.before, "underflow"))
