@@ -16,6 +16,10 @@ def _has_overflowed(narrow: Tensor, wide: Tensor) -> bool:
     return bool((narrow.isinf() & wide.isfinite()).any())
 
 
+def _widened_dtype(setting: Any) -> Any:
+    return widened_setting(setting, torch.float32) if isinstance(setting, torch.dtype) else setting
+
+
 class Promotion:
     """Memory that is written in place cannot change its dtype, so it gets a twin, which later ops read instead."""
 
@@ -40,23 +44,17 @@ class Promotion:
         except RuntimeError:
             return self._in_float32(call)
 
+    def _read(self, tensor: Tensor) -> Any:
+        if not is_narrow(tensor):
+            return tensor
+        return self._twins.of(tensor) if self._twins.has(tensor) else tensor.float()
+
     def _in_float32(self, call: OpCall, is_culprit: bool = False) -> Any:
         written = [t for t in call.written() if is_narrow(t) and is_plain(t)]
         keeps_zeros = [is_culprit or self._twins.has(t) for t in written]
         twins = {t: self._twins.of(t) for t in written}
-        operands = [
-            twins[t]
-            if t in twins
-            else t
-            if not is_narrow(t)
-            else self._twins.of(t)
-            if self._twins.has(t)
-            else t.float()
-            for t in call.operands()
-        ]
-        result = call.on(
-            operands, lambda v: widened_setting(v, torch.float32) if isinstance(v, torch.dtype) else v
-        ).run()
+        operands = [twins[t] if t in twins else self._read(t) for t in call.operands()]
+        result = call.on(operands, _widened_dtype).run()
         for tensor, twin in twins.items():
             (tensor if tensor.shape == twin.shape else tensor.resize_(twin.shape)).copy_(twin)
         for tensor, may_underflow in zip(written, keeps_zeros, strict=True):

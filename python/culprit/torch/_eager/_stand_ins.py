@@ -27,27 +27,16 @@ def _gradients(forward: Callable[..., Sequence[Tensor]], operands: list[Tensor],
 def _attention(call: OpCall) -> Any:
     given = call.by_name()
     query, key, value = (given[name] for name in ("query", "key", "value"))
-    mask, is_causal = given.get("attn_mask", given.get("attn_bias")), given["is_causal"]
-    if is_causal:  # only FlashAttention counts from the last key
-        shift = key.shape[-2] - query.shape[-2] if "flash" in call.family else 0
-        future = torch.full((query.shape[-2], key.shape[-2]), -torch.inf, dtype=query.dtype).triu(shift + 1)
+    mask = given.get("attn_mask", given.get("attn_bias"))
+    shift = key.shape[-2] - query.shape[-2] if "flash" in call.family else 0  # it counts from the last key
+    options = {"scale": given["scale"], "enable_gqa": query.dim() > 2 and query.shape[-3] != key.shape[-3]}
 
     def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = mask) -> list[Tensor]:
-        if is_causal:
-            mask = (
-                future
-                if mask is None
-                else mask + future
-                if mask.is_floating_point()
-                else future.where(mask, -torch.inf)
-            )
-        is_grouped = query.dim() > 2 and query.shape[-3] != key.shape[-3]
+        if given["is_causal"]:
+            past = torch.ones(query.shape[-2], key.shape[-2], dtype=torch.bool).tril(shift)
+            mask = past if mask is None else mask.where(past, -torch.inf if mask.is_floating_point() else False)
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-            return [
-                functional.scaled_dot_product_attention(
-                    query, key, value, mask, scale=given["scale"], enable_gqa=is_grouped
-                )
-            ]
+            return [functional.scaled_dot_product_attention(query, key, value, mask, **options)]
 
     if not call.is_backward:
         return attend(query, key, value)
