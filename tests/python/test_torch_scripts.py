@@ -87,6 +87,7 @@ def test_each_kind_of_fault_is_one_culprit_with_a_reproducer_and_a_cure(python, 
 
 NOTES = """
 import sys, torch, toy
+torch.autograd.set_multithreading_enabled(False)  # autograd's thread aborts if Python ends before it has tidied up
 torch.manual_seed(0)
 shapes = (1, 5, 3), (1, 5, 3), (3, 3), (3, 3)
 x, state, *weights = leaves = [torch.randn(shape).to("toy").requires_grad_() for shape in shapes]
