@@ -69,17 +69,16 @@ class Check:
     @cached_property
     def expected(self) -> list[Any]:
         """Raises what the CPU raises. Where a stand-in gives fewer results, the rest are None."""
-        return self.padded(reference_values(self.call, self.before, torch.float32 if self.is_widened else None))
+        return self.reference_on(self.before, torch.float32 if self.is_widened else None)
 
-    def padded(self, values: list[Any]) -> list[Any]:
+    def reference_on(self, operands: Sequence[Tensor], dtype: torch.dtype | None, **more: Any) -> list[Any]:
+        values = reference_values(self.call, operands, dtype, **more)
         count = len(values) - len(self.operands)
         wanted = getattr(self, "result_count", count)
         return [*values[:count][:wanted], *[None] * (wanted - count), *values[count:]]
 
     def _in_type(self, dtype: torch.dtype | None, **more: Any) -> list[Any]:
-        return attempt(lambda: self.padded(reference_values(self.call, self.before, dtype, **more))).result or [
-            None
-        ] * len(self.actual)
+        return attempt(lambda: self.reference_on(self.before, dtype, **more)).result or [None] * len(self.actual)
 
     @cached_property
     def _on_cpu(self) -> list[Any]:

@@ -14,7 +14,6 @@ from .._memory import is_plain
 from .._ops import is_float
 from .._wide import Shadows
 from ._check import Check
-from ._reference import reference_values
 from ._taints import Origin
 
 
@@ -30,7 +29,8 @@ class Underflows:
     def follow(self, check: Check, new_origin: Callable[[str], Origin]) -> list[tuple[Tensor, set[Origin], Tensor]]:
         """Gives the results that are not finite because of such zeros: each with their origins, and its right value."""
         arguments = defaultdict(list)  # the numbers of the operands that hold such zeros
-        for number, name in enumerate(check.call.operand_names() if self.on(check.operands) else ()):
+        names = check.call.operand_names() if self.on(check.operands) else []
+        for number, name in enumerate(names):
             if self.on([check.operands[number]]):
                 arguments[name.partition("[")[0]].append(number)
         mended = cache(partial(self._with_shadows, check))
@@ -41,7 +41,7 @@ class Underflows:
             if arguments and _may_tell(check, i) and (joint := mended(*chain(*arguments.values()))):
                 expected, wide, causes = check.expected[i], joint[i], set[Origin]()
                 for numbers in arguments.values():
-                    own, alone = self.on(list(_behind(check, i, numbers))), (mended(*numbers) or joint)[i]
+                    own, alone = self.on(list(_behind(check, names, i, numbers))), (mended(*numbers) or joint)[i]
                     origins |= own if ((real == 0) & (alone != expected)).any() else set()
                     causes |= own if (~expected.isfinite() & alone.isfinite()).any() else set()
                 blown_up += [(check.live[i], causes, wide)] if causes else []
@@ -52,7 +52,7 @@ class Underflows:
 
     def _with_shadows(self, check: Check, *numbers: int) -> list[Tensor] | None:
         operands = [self._shadows.of(check.operands[n]) if n in numbers else t for n, t in enumerate(check.before)]
-        return attempt(lambda: check.padded(reference_values(check.call, operands, torch.float32))).result
+        return attempt(lambda: check.reference_on(operands, torch.float32)).result
 
     def _note(self, tensor: Tensor, origins: set[Origin], wide: Tensor) -> None:
         storage = tensor.untyped_storage()
@@ -73,10 +73,10 @@ def _may_tell(check: Check, i: int) -> bool:
     return is_float(expected := check.expected[i]) and expected.shape == real.shape
 
 
-def _behind(check: Check, i: int, numbers: list[int]) -> Iterator[Tensor]:
+def _behind(check: Check, names: list[str], i: int, numbers: list[int]) -> Iterator[Tensor]:
     """Those of the operands that a result depends on. A foreach op takes its lists item by item."""
-    names = check.call.operand_names() if "_foreach_" in str(check.call.op) else None
+    is_foreach = "_foreach_" in str(check.call.op)
     item = i if i < check.result_count else i - check.result_count
     for number in numbers:
-        if not names or "[" not in names[number] or names[number].endswith(f"[{item}]"):
+        if not is_foreach or "[" not in names[number] or names[number].endswith(f"[{item}]"):
             yield check.operands[number]
